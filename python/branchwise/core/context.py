@@ -174,6 +174,10 @@ class Trace(abc.ABC):
             )
         return self.emit("cast", (value,), (DTYPE_CODES[dtype],))
 
+    def sizes_of(self, value: Value) -> list[Value]:
+        """Return the shape, as integers of the graph."""
+        return [self.emit("dim", (value,), (axis,)) for axis in range(len(value.shape))]
+
     def parameter(self, dtype: DType, shape: tuple[int, ...], name: str) -> tuple[int, Value]:
         value = self.builder.parameter(dtype, shape, name)
         if len(shape) > 1:

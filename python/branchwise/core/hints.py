@@ -103,9 +103,8 @@ class Hints:
         self.recursions: dict[int, dict[Hashable, Recursion]] = {}  # By the code's id and the calls' key.
         self.trials: dict[Hashable, Any] = {}  # What compiled functions did on made-up arguments.
         self.tabled: dict[Hashable, Any] = {}  # Caches with run-time keys: outside ones, or by their site.
-        self.hosted: dict[
-            int, Any
-        ] = {}  # Outside dicts left in Python: their types, or `None` if that failed.
+        # Outside dicts left in Python: their types, or `None` if that failed.
+        self.hosted: dict[int, Any] = {}
         self.flags_originals = False  # Whether joins record a retyped scalar's true type.
         self.flags_locks = False  # Whether joins and reshapes record if an array is read-only.
         self.branches_powers = False  # Whether a power of Python numbers tests which type it has.
@@ -129,6 +128,19 @@ class Hints:
         self.is_for_graph = False  # Whether the trace may be saved or exported, which needs plain inputs.
         self.has_a_graph = False  # Whether an earlier attempt stands, which this one only tries to improve.
         self.unroll_up_to = 0.0  # Loops of at most this many trips are not rolled on speculation.
+
+    def forget_what_unrolling_may_spare(self) -> None:
+        """Take back the decisions that a trace with more loops unrolled may not need."""
+        self.may_land = True
+        self.polyfilled.clear()
+        self.recursions.clear()
+        self.tabled.clear()
+        self.hosted.clear()
+        self.shared.clear()
+        self.stored_on_speculation = False
+        self.long_loops.clear()
+        self.listed.clear()
+        self.numbers_strings = False
 
     def varies(self, location: Hashable, value: Hashable) -> bool:
         """Say whether the number or size at `location` should be a run-time input."""

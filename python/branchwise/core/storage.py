@@ -8,12 +8,11 @@ from dataclasses import dataclass
 
 from branchwise._engine import Value
 from branchwise.base.dtypes import DTYPE_CODES, DType
+from branchwise.base.index_items import INTEGER, WHOLE_AXIS
 from branchwise.core import sites
 from branchwise.core.aliasing import Life
 from branchwise.core.context import Flag, Trace, leaked, refuse
 from branchwise.core.journal import Place
-
-_INTEGER, _WHOLE = 0, 2  # Items of the `index` op.
 
 
 class Sharing(enum.Enum):
@@ -96,15 +95,11 @@ class Split:
     sizes: tuple[int, ...]
 
     def apply(self, trace: Trace, base: Value) -> Value:
-        sizes = [*_sizes_of(trace, base)[:-1], *map(trace.constant, self.sizes)]
+        sizes = [*trace.sizes_of(base)[:-1], *map(trace.constant, self.sizes)]
         return trace.emit("reshape", (base, *sizes))
 
     def write_back(self, trace: Trace, op: str, base: Value, changed: Value) -> Value:
-        return trace.emit("reshape", (changed, *_sizes_of(trace, base)))
-
-
-def _sizes_of(trace: Trace, value: Value) -> list[Value]:
-    return [trace.emit("dim", (value,), (axis,)) for axis in range(len(value.shape))]
+        return trace.emit("reshape", (changed, *trace.sizes_of(base)))
 
 
 @dataclass(frozen=True)
@@ -121,7 +116,9 @@ class Packing:
         """Return a copy of the elements. For a structured dtype, only its shape means anything."""
         if self.dtype.names is None:
             return trace.emit("from_bytes", (base,), (DTYPE_CODES[self.dtype],))
-        return trace.emit("index", (base, trace.constant(0)), (*[_WHOLE] * (len(base.shape) - 1), _INTEGER))
+        return trace.emit(
+            "index", (base, trace.constant(0)), (*[WHOLE_AXIS] * (len(base.shape) - 1), INTEGER)
+        )
 
 
 def to_bytes(trace: Trace, value: Value, *, as_view: bool = False) -> Value:

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from branchwise._engine import Value
 from branchwise.base.dtypes import DType, RealArray
+from branchwise.base.index_items import INTEGER, NEW_AXIS
 from branchwise.core import flags
 from branchwise.core.aliasing import Life
 from branchwise.core.arguments import Args, Kwargs
@@ -44,8 +45,6 @@ SETTERS: dict[str, Callable[[Tensor, Any], None]] = {}
 View = Index | Transpose | Diagonal | ReadOnlyView | Reinterpret | Overlapping | Part | Split | Packing
 _LINEAR_SCATTERS = (0, 1)  # The modes that replace and add.
 _ALIASES = (Index, Transpose, Diagonal, Reinterpret, Part, Split)  # The views that never copy.
-
-_INTEGER, _NEW_AXIS = 0, 1
 
 
 @final
@@ -214,7 +213,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         elif boxed and not self.ndim:
             last = views[-1]
             assert isinstance(last, Index)
-            views = (*views[:-1], Index((*last.items, _NEW_AXIS), last.operands))
+            views = (*views[:-1], Index((*last.items, NEW_AXIS), last.operands))
         return self._viewed(base, views)
 
     def _viewed(self, base: Value, views: Sequence[View]) -> Value:
@@ -319,7 +318,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         value = view.apply(self.trace, self.value)
         views = (*self.views, view)
         last = self.views[-1] if self.views else None
-        if isinstance(view, Index) and isinstance(last, Index) and set(last.items) <= {_INTEGER}:
+        if isinstance(view, Index) and isinstance(last, Index) and set(last.items) <= {INTEGER}:
             views = (*self.views[:-1], Index(last.items + view.items, last.operands + view.operands))
         elif not self.ndim:  # The engine unboxes rank 0, which would lose the memory.
             views = self._views_of_zero_rank(view, len(value.shape))
@@ -333,7 +332,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         """Take a part of a packed array, or of one of rank 0, beneath the view that must stay last."""
         dtype = np.finfo(self.dtype).dtype
         if not self.packing:
-            return self.view(Index((_NEW_AXIS,))).view(part).view(unbox(self.trace))
+            return self.view(Index((NEW_AXIS,))).view(part).view(unbox(self.trace))
         start = dtype.itemsize * part.is_imaginary
         return self.as_bytes()[..., start : start + dtype.itemsize].packed(Packing(dtype))
 
@@ -363,7 +362,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
             return self.views
         if isinstance(view, Index):
             return (*self.views[:-1], Index(last.items + view.items, last.operands))
-        return (*self.views[:-1], Index((*last.items, _NEW_AXIS), last.operands), view)
+        return (*self.views[:-1], Index((*last.items, NEW_AXIS), last.operands), view)
 
     def reshaped(self, sizes: Sequence[Value], *, contiguous: bool = False) -> Tensor:
         """Return `reshape`'s result: a view where NumPy's is one, and a copy elsewhere.
@@ -385,9 +384,9 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         if checked.shape == self.dims and not may_copy:
             return Tensor(self._value, self.storage, self.views, self.read_only)
         if not checked.shape:
-            return self.view(Index((_INTEGER,) * self.ndim, (trace.constant(0),) * self.ndim))
+            return self.view(Index((INTEGER,) * self.ndim, (trace.constant(0),) * self.ndim))
         if not self.ndim:
-            return self.view(Index((_NEW_AXIS,) * len(sizes)))
+            return self.view(Index((NEW_AXIS,) * len(sizes)))
         sharing = Sharing.NEVER if self.storage.contents.sharing is Sharing.NEVER else Sharing.MAYBE
         layout = Layout.C if contiguous or len(sizes) == 1 else self.layout
         storage = Storage(trace, Contents(checked, sharing), layout)
@@ -463,8 +462,8 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
             if attrs:  # New axes on rank 0.
                 inputs = (trace.emit("reshape", inputs[:1]),)
             inputs, attrs, views = (inputs[0], *views[-1].operands), views[-1].items, views[:-1]
-        elif op == update and views and isinstance(views[-1], Index) and set(views[-1].items) <= {_INTEGER}:
-            if _INTEGER in attrs:  # A bad index must be reported for this view's axis, not its base's.
+        elif op == update and views and isinstance(views[-1], Index) and set(views[-1].items) <= {INTEGER}:
+            if INTEGER in attrs:  # A bad index must be reported for this view's axis, not its base's.
                 trace.emit("index", (self.value, *inputs[1:]), attrs)
             inputs = (inputs[0], *views[-1].operands, *inputs[1:])
             attrs, views = (*views[-1].items, *attrs), views[:-1]
@@ -579,7 +578,7 @@ def life_of(trace: Trace, value: object) -> Life | None:
 
 
 def unbox(trace: Trace) -> Index:
-    return Index((_INTEGER,), (trace.constant(0),))
+    return Index((INTEGER,), (trace.constant(0),))
 
 
 def type_name(dtype: DType, dims: tuple[int, ...]) -> str:

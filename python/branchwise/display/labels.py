@@ -7,11 +7,11 @@ import os
 from collections.abc import Iterator
 
 from branchwise.base import listing
+from branchwise.base.index_items import INTEGER, NEW_AXIS, WHOLE_AXIS, take_bounds
 from branchwise.base.listing import Node, Region, Value
 from branchwise.core import sites
 from branchwise.core.tensor import type_name
 from branchwise.display.names import Names
-from branchwise.numpy_api.arrays import shapes
 from branchwise.trace.boundary.attempts import Traced
 
 REGION_TITLES = {"cond": ("then", "else"), "while": ("each pass",), "function": ("each call",)}
@@ -75,12 +75,11 @@ def arguments(node: Node, inputs: list[str]) -> str:
 
 
 def _index_item(item: int, operands: Iterator[str]) -> str:
-    if item == shapes.INTEGER:
+    if item == INTEGER:
         return next(operands)
-    if item in (shapes.NEW_AXIS, shapes.WHOLE):
-        return "None" if item == shapes.NEW_AXIS else ":"
-    bits = shapes.HAS_START, shapes.HAS_STOP, shapes.HAS_STEP
-    return ":".join([next(operands) if item & bit else "" for bit in bits]).removesuffix(":")
+    if item in (NEW_AXIS, WHOLE_AXIS):
+        return "None" if item == NEW_AXIS else ":"
+    return ":".join(bound or "" for bound in take_bounds(item, operands)).removesuffix(":")
 
 
 def _reads(graph: Region) -> Iterator[Value]:

@@ -15,7 +15,6 @@ from branchwise.base.specs import TensorSpec
 from branchwise.core.registry import trace_aware
 from branchwise.jit import inference
 from branchwise.trace.interpreter import numpy_calls
-from branchwise.trace.state.outside import to_array
 from branchwise.trace.state.tracer import running
 
 
@@ -38,7 +37,9 @@ def run(compose: Callable[..., object], operands: tuple[object, ...], *options: 
 def _as_array(operand: object) -> RealArray:
     if isinstance(operand, np.ndarray) and not _engine.is_plain_array(operand):
         raise TypeError(f"a {type(operand).__name__} is not supported: pass `np.asarray` of it")
-    return to_array(operand) if hasattr(operand, "__dlpack__") else np.asarray(operand)
+    if hasattr(operand, "__dlpack__") and not hasattr(operand, "__array__"):
+        return np.from_dlpack(operand)
+    return np.asarray(operand)
 
 
 @functools.lru_cache(maxsize=512, typed=True)

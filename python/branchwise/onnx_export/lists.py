@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from branchwise.base.index_items import take_bounds
 from branchwise.onnx_export.basics import (
     any_of,
     clip,
@@ -16,7 +17,7 @@ from branchwise.onnx_export.basics import (
     where,
     zeros,
 )
-from branchwise.onnx_export.shapes import require_index, slice_bounds, slice_positions
+from branchwise.onnx_export.shapes import require_index, slice_positions
 from branchwise.onnx_export.table import converts
 from branchwise.onnx_export.writer import INT64, Term
 
@@ -94,7 +95,7 @@ def extend(items: Term, other: Term) -> Term:
 
 @converts("list_slice")
 def part(items: Term, *operands: Term, attrs: list[int]) -> Term:
-    positions = slice_positions(length(items), *slice_bounds(attrs[0], iter(operands)))
+    positions = slice_positions(length(items), *take_bounds(attrs[0], iter(operands)))
     return _built(items, count_of(positions), lambda trip: item_at(items, positions.apply("Gather", trip)))
 
 
@@ -148,7 +149,7 @@ def add(items: Term, other: Term) -> Term:
 
 @converts("list_spread")
 def spread(items: Term, count: Term, *operands: Term, attrs: list[int]) -> Term:
-    positions = slice_positions(count, *slice_bounds(attrs[0], iter(operands)))
+    positions = slice_positions(count, *take_bounds(attrs[0], iter(operands)))
 
     def place(trip: Term, result: Term) -> list[Term]:
         return [replace(result, positions.apply("Gather", trip), _item_or_blank(items, trip))]

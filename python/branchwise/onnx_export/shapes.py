@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
+from branchwise.base.index_items import INTEGER, NEW_AXIS, take_bounds
 from branchwise.onnx_export import basics
 from branchwise.onnx_export.basics import where
 from branchwise.onnx_export.table import CONVERTERS, converts
 from branchwise.onnx_export.writer import Term
-
-_INTEGER, _NEW_AXIS, _SLICE = 0, 1, 8
 
 
 @converts("contiguous", "copy", "load", "pin", "detach", "snapshot", "barrier")
@@ -61,11 +60,6 @@ def concatenate(first: Term, *others: Term, attrs: list[int]) -> Term:
     return first.apply("Concat", *others, axis=attrs[0])
 
 
-def slice_bounds(item: int, operands: Iterator[Term]) -> list[Term | None]:
-    """Take a slice's start, stop and step from the operands."""
-    return [next(operands) if item >= _SLICE and item & bit else None for bit in (1, 2, 4)]
-
-
 def slice_positions(size: Term, start: Term | None, stop: Term | None, step: Term | None) -> Term:
     """Return what Python's slice selects. ONNX's own clamps its bounds otherwise when it runs backwards."""
     step = step or size.like(1)
@@ -93,15 +87,15 @@ def index(x: Term, *operands: Term, attrs: Sequence[int] = ()) -> Term:
     remaining, sizes = iter(operands), map(functools.partial(basics.size_of, x), range(x.rank))
     axis = 0
     for item in attrs:
-        if item == _NEW_AXIS:
+        if item == NEW_AXIS:
             x = basics.unsqueezed(x, [axis])
-        elif item == _INTEGER:
+        elif item == INTEGER:
             position = next(remaining)
             require_index(position, next(sizes))
             x = x.apply("Gather", position, axis=axis)
             continue
         else:
-            x = _slice(x, axis, next(sizes), *slice_bounds(item, remaining))
+            x = _slice(x, axis, next(sizes), *take_bounds(item, remaining))
         axis += 1
     return x
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from branchwise._engine import Value
 from branchwise.base import public
+from branchwise.base.index_items import INTEGER
 from branchwise.core import flags, numbers, operands, structures
 from branchwise.core.aliasing import Life
 from branchwise.core.context import Flag, refuse
@@ -26,8 +27,6 @@ from branchwise.transforms.staging import derive
 
 # An axis, `None`, or the type, the keys and the items of a nest of those. Unlike a list or a dict, it hashes.
 Axes: TypeAlias = "int | tuple[type, tuple[Hashable, ...], tuple[Axes, ...]] | None"
-
-_INTEGER = 0  # An item of the `index` op.
 
 
 @trace_aware
@@ -183,7 +182,7 @@ class _Arguments:
             if type(part) is not _Rows:
                 return part
             if part.array.ndim > 1:
-                return part.array.view(Index((_INTEGER,), (position,)))
+                return part.array.view(Index((INTEGER,), (position,)))
             return part.array[numbers.integer(position)]
 
         return item(self.args), {name: item(part) for name, part in self.kwargs.items()}

@@ -134,14 +134,9 @@ def like(leaf: object, value: Value) -> object:
     return Tensor(value) if is_scalar else Tensor.array(value)
 
 
-def sizes_of(trace: Tracer, value: Value) -> list[Value]:
-    """Return the shape, as integers of the graph."""
-    return [trace.emit("dim", (value,), (axis,)) for axis in range(len(value.shape))]
-
-
 def as_adjoint(trace: Tracer, given: object, primal: Value, role: str) -> Value:
     """Return what the user gave as the gradient of `primal`, in its dtype. `None` is zero."""
-    sizes = sizes_of(trace, primal)
+    sizes = trace.sizes_of(primal)
     if given is None:
         value = trace.constant(0, primal.dtype)
     elif numbers.is_number(given) or isinstance(given, _ARRAYS):

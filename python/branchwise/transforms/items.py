@@ -12,7 +12,6 @@ from branchwise.core.context import Flag, Unreachable
 from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import carrying, landing
 from branchwise.trace.state.tracer import Tracer
-from branchwise.transforms import floats
 
 # Takes an item's position, an int64 scalar.
 Body = Callable[[Value], Sequence[Value]]
@@ -38,7 +37,7 @@ class Column(NamedTuple):
             return value
         # A placeholder lacks the run-time sizes of its type, and only `fit` takes that.
         op = "fit" if min(value.shape, default=0) < 0 else "broadcast"
-        return trace.emit(op, (value, count, *floats.sizes_of(trace, value)))
+        return trace.emit(op, (value, count, *trace.sizes_of(value)))
 
 
 def over_items(trace: Tracer, count: Value, body: Body) -> list[Column]:

@@ -13,6 +13,7 @@ import numpy as np
 from branchwise._engine import Value
 from branchwise.base import public
 from branchwise.base.dtypes import INT64
+from branchwise.base.index_items import START_TO_STOP
 from branchwise.core.registry import trace_aware
 from branchwise.trace.flow import sides
 from branchwise.trace.state.tracer import Tracer
@@ -25,8 +26,6 @@ from branchwise.transforms.tangents import Timing
 _MOST_UNROLLED = 8
 _MOST_UNROLLED_OPS = 2000  # Of the function, times the directions.
 _BATCH = 64  # How many directions are in memory at once.
-
-_SLICE = 11  # An item of the `index` op, with a start and a stop.
 
 # For each output, the derivative by each watched value.
 Blocks: TypeAlias = list[list[Value]]
@@ -195,7 +194,7 @@ def _count(trace: Tracer, values: Sequence[Value]) -> Value:
     total = trace.constant(0)
     for value in values:
         product = trace.constant(1)
-        for size in floats.sizes_of(trace, value):
+        for size in trace.sizes_of(value):
             product = trace.emit("multiply", (product, size))
         total = trace.emit("add", (total, product))
     return total
@@ -204,12 +203,12 @@ def _count(trace: Tracer, values: Sequence[Value]) -> Value:
 def _unit(trace: Tracer, like: Value, position: Value) -> Value:
     """Return zeros, with a one at this flat position if there is such."""
     positions = trace.emit("iota", (_count(trace, [like]),))
-    positions = trace.emit("reshape", (positions, *floats.sizes_of(trace, like)))
+    positions = trace.emit("reshape", (positions, *trace.sizes_of(like)))
     return trace.cast(trace.emit("equal", (positions, position)), like.dtype)
 
 
 def _as_block(trace: Tracer, elements: Value, output: Value, source: Value) -> Value:
-    return trace.emit("reshape", (elements, *floats.sizes_of(trace, output), *floats.sizes_of(trace, source)))
+    return trace.emit("reshape", (elements, *trace.sizes_of(output), *trace.sizes_of(source)))
 
 
 def _batch(trace: Tracer, count: Value, body: items.Body) -> list[Value]:
@@ -243,7 +242,7 @@ def _in_batches(
     initial = [trace.constant(0), *(builder.empty_list(*item) for item in types)]
     _, *lists = builder.loop(region, trace.constant(True, np.dtype(bool)), initial, goes_on, [start, *lists])
     joined = [trace.add_node("list_concatenate", (parts,), (0,)) for parts in lists]
-    return [emit("index", (rows, trace.constant(0), count), (_SLICE,)) for rows in joined]
+    return [emit("index", (rows, trace.constant(0), count), (START_TO_STOP,)) for rows in joined]
 
 
 class _Jacobian:
@@ -319,7 +318,7 @@ class _Jacobian:
                     )
                 )
             for row, output, own in zip(blocks, self.outputs, zip(*columns, strict=True), strict=True):
-                shape = (*floats.sizes_of(trace, output), trace.constant(1))
+                shape = (*trace.sizes_of(output), trace.constant(1))
                 parts = [trace.emit("reshape", (column, *shape)) for column in own]
                 row.append(
                     _as_block(trace, trace.emit("concatenate", parts, (len(output.shape),)), output, source)
@@ -345,7 +344,7 @@ class _Jacobian:
             return tangents.push(self.recording, self.outputs, units, Timing.AFTERWARDS)
 
         def block(columns: Value, output: Value, at: int) -> Value:
-            own = trace.emit("index", (columns, *starts[at : at + 2]), (_SLICE,))
+            own = trace.emit("index", (columns, *starts[at : at + 2]), (START_TO_STOP,))
             own = trace.emit("transpose", (own,), (*range(1, len(own.shape)), 0))
             return _as_block(trace, own, output, sources[at])
 

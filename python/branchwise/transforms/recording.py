@@ -172,7 +172,7 @@ class Recording:
                 return None
             value = adjoints[source.position]
             if source.is_variable and not source.leaf.shape:  # Its memory has shape (1,).
-                value = trace.emit("reshape", (value, *floats.sizes_of(trace, value)[:-1]))
+                value = trace.emit("reshape", (value, *trace.sizes_of(value)[:-1]))
             value = trace.emit("copy", (value,))
             trace.layout = 0
             return Tensor.array(value) if leading_axes else floats.like(source.leaf, value)

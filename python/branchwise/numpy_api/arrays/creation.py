@@ -10,6 +10,7 @@ import numpy as np
 
 from branchwise._engine import Value
 from branchwise.base.dtypes import BOOL, DTYPES, FACTS, FLOAT64, INT64, DType
+from branchwise.base.index_items import INTEGER
 from branchwise.core import operands
 from branchwise.core.context import current
 from branchwise.core.numbers import Number, is_number, number, type_of
@@ -212,7 +213,7 @@ def without_leading_ones(source: Tensor, rank: int) -> Value:
         message = "could not broadcast input array from shape {} into an array of {} dimensions"
         operands.check(size == 1, ValueError, message, source.shape, rank)
     trace = current()
-    return trace.emit("index", (source.value, *[trace.constant(0)] * extra), [shapes.INTEGER] * extra)
+    return trace.emit("index", (source.value, *[trace.constant(0)] * extra), [INTEGER] * extra)
 
 
 @implements(np.zeros, np.empty, creates=True)

@@ -14,6 +14,7 @@ import numpy as np
 
 from branchwise._engine import Value
 from branchwise.base.dtypes import BOOL, INT64, DType
+from branchwise.base.index_items import HAS_START, HAS_STEP, HAS_STOP, INTEGER, NEW_AXIS, SLICE, WHOLE_AXIS
 from branchwise.core.context import Trace, current
 from branchwise.core.numbers import INT64_RANGE, Number, is_number, value_of
 from branchwise.core.operands import check, lift
@@ -21,7 +22,6 @@ from branchwise.core.storage import Index, Layout, Packing
 from branchwise.core.tensor import METHODS, Tensor
 from branchwise.numpy_api.arrays import shapes
 from branchwise.numpy_api.arrays.creation import without_leading_ones
-from branchwise.numpy_api.arrays.shapes import HAS_START, HAS_STEP, HAS_STOP, INTEGER, NEW_AXIS, SLICE, WHOLE
 from branchwise.numpy_api.common import as_tensor, composing, convert
 from branchwise.numpy_api.common.elementwise import op
 from branchwise.numpy_api.common.parameters import ArrayLike, Size
@@ -77,7 +77,7 @@ def parse(x: Tensor, key: object) -> Key:
     has_zero_rank_array = False
     for place, entry in enumerate(entries):
         taken = x.ndim - consumed if entry is Ellipsis else _axes_taken(entry)
-        added = [WHOLE] * taken or ([] if entry is Ellipsis else [NEW_AXIS])
+        added = [WHOLE_AXIS] * taken or ([] if entry is Ellipsis else [NEW_AXIS])
         if type(entry) is slice:
             added = [_slice_item(trace, entry, values)]
         elif entry is not None and entry is not Ellipsis:
@@ -96,7 +96,7 @@ def parse(x: Tensor, key: object) -> Key:
 
     convert.check_rank(x.ndim + items.count(NEW_AXIS) - items.count(INTEGER))
     is_element = not ellipses and items == [INTEGER] * x.ndim
-    while items and items[-1] == WHOLE:
+    while items and items[-1] == WHOLE_AXIS:
         items.pop()
     are_adjacent = bool(advanced) and advanced[-1][0] - advanced[0][0] == len(advanced) - 1
     position = advanced[0][1] if are_adjacent else 0
@@ -148,7 +148,7 @@ def _slice_item(trace: Trace, entry: slice, values: list[Value]) -> int:
             raise TypeError(_BAD_BOUND) from None
         bits += bit
         values.append(value_of(trace, max(-_LARGEST, min(bound, _LARGEST)) if type(bound) is int else bound))
-    return SLICE + bits if bits else WHOLE
+    return SLICE + bits if bits else WHOLE_AXIS
 
 
 class Selection:

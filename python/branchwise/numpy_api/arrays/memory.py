@@ -11,6 +11,7 @@ from branchwise._engine import Value
 from branchwise.base import records
 from branchwise.base.dtypes import DType
 from branchwise.base.errors import TraceError
+from branchwise.base.index_items import INTEGER, NEW_AXIS, take_bounds
 from branchwise.core import sites
 from branchwise.core.context import current, refuse
 from branchwise.core.numbers import Boolean, Number, number, value_of
@@ -27,7 +28,6 @@ from branchwise.core.storage import (
 )
 from branchwise.core.tensor import METHODS, Tensor
 from branchwise.numpy_api.arrays import shapes
-from branchwise.numpy_api.arrays.shapes import HAS_START, HAS_STEP, HAS_STOP, INTEGER, NEW_AXIS, SLICE
 from branchwise.numpy_api.common import as_tensor, composing, convert, implements, unsupported
 from branchwise.numpy_api.common.parameters import ArrayLike, Axes, DTypeLike, IntLike, ShapeLike, Size
 from branchwise.numpy_api.common.registry import array_method, array_property
@@ -96,10 +96,8 @@ def _indexed_strides(strides: list[Size], index: Index) -> list[Size]:
         if item == INTEGER:
             next(operands)
             continue
-        parts = {
-            bit: next(operands) for bit in (HAS_START, HAS_STOP, HAS_STEP) if item > SLICE and item & bit
-        }
-        result.append(stride * number(parts[HAS_STEP]) if HAS_STEP in parts else stride)
+        _, _, step = take_bounds(item, operands)
+        result.append(stride if step is None else stride * number(step))
     return [*result, *remaining]
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from branchwise.base.index_items import HAS_STEP, INTEGER, NEW_AXIS, SLICE, WHOLE_AXIS
 from branchwise.core.context import current, refuse
 from branchwise.core.numbers import Number
 from branchwise.core.operands import check, lift
@@ -15,10 +16,6 @@ from branchwise.numpy_api.common import as_tensor, composing, convert, implement
 from branchwise.numpy_api.common.elementwise import op
 from branchwise.numpy_api.common.parameters import ArrayLike, Axes, Axis, IntLike, Order, ShapeLike, Size
 from branchwise.numpy_api.common.registry import array_method, array_property
-
-# The items of the `index` op.
-INTEGER, NEW_AXIS, WHOLE, SLICE = 0, 1, 2, 8
-HAS_START, HAS_STOP, HAS_STEP = 1, 2, 4
 
 
 def as_order(order: Order, default: str) -> str:
@@ -53,7 +50,7 @@ def with_new_axes(a: Tensor, positions: Iterable[int]) -> Tensor:
     positions = set(positions)
     convert.check_rank(a.ndim + len(positions))
     count = max(positions, default=-1) + 1
-    return a.view(Index(tuple(NEW_AXIS if axis in positions else WHOLE for axis in range(count))))
+    return a.view(Index(tuple(NEW_AXIS if axis in positions else WHOLE_AXIS for axis in range(count))))
 
 
 @implements(np.reshape, views=True, creates=True)
@@ -209,7 +206,7 @@ def squeeze(a: ArrayLike, axis: Axes = None) -> Tensor:
         check(x.shape[place] == 1, ValueError, message)
     if not axes:
         return x
-    items = tuple(INTEGER if place in axes else WHOLE for place in range(x.ndim))
+    items = tuple(INTEGER if place in axes else WHOLE_AXIS for place in range(x.ndim))
     return x.view(Index(items, (current().constant(0),) * len(axes)))
 
 
@@ -234,7 +231,7 @@ def flip(m: ArrayLike, axis: Axes = None) -> Tensor:
     axes = convert.as_axes(axis, x.ndim)
     if not x.ndim:
         return Tensor(x.value)
-    items = tuple(SLICE + HAS_STEP if place in axes else WHOLE for place in range(x.ndim))
+    items = tuple(SLICE + HAS_STEP if place in axes else WHOLE_AXIS for place in range(x.ndim))
     return x.view(Index(items, (current().constant(-1),) * len(axes)))
 
 

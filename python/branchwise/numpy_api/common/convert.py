@@ -12,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from branchwise._engine import MAX_RANK, Value
 from branchwise.base.dtypes import BOOL, DTYPE_CODES, FLOAT64, INT64, DType
+from branchwise.base.index_items import NEW_AXIS
 from branchwise.core import operands
 from branchwise.core.context import Trace, checked_dtype, current, refuse
 from branchwise.core.numbers import (
@@ -35,7 +36,6 @@ _Nest: TypeAlias = "Operand | list[_Nest]"
 UINT64 = np.dtype(np.uint64)
 CALLBACK_FIX = "Run that step in Python with `bw.callback(fn, result_spec, *args)`."
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
-_NEW_AXIS = 1
 
 
 def ask_numpy(function: Callable[..., T], /, *args: object, **kwargs: object) -> T:
@@ -230,7 +230,7 @@ def _stacked(trace: Trace, nest: _Nest, dtype: DType) -> Value:
             "setting an array element with a sequence. The requested array has an inhomogeneous shape."
         )
     check_rank(len(items[0].shape) + 1)
-    return trace.emit("concatenate", [trace.emit("index", (item,), (_NEW_AXIS,)) for item in items], (0,))
+    return trace.emit("concatenate", [trace.emit("index", (item,), (NEW_AXIS,)) for item in items], (0,))
 
 
 def check_rank(rank: int) -> None:

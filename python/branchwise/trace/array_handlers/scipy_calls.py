@@ -6,7 +6,7 @@ import inspect
 from typing import Any
 
 from branchwise import scipy_api
-from branchwise.core.arguments import Args, Kwargs, unflatten
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.registry import handler_for_family
 from branchwise.core.schemas import Mode
 from branchwise.scipy_api import covariances
@@ -23,15 +23,11 @@ def _call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
     except TypeError:
         return calls.call_function(trace, function, args, kwargs)
 
-    def run(*values: object) -> object:
-        result = trace.call(restatement, *unflatten(kwargs, values))
-        return (
-            calls.call_function(trace, function, *unflatten(kwargs, values))
-            if result is NotImplemented
-            else result
-        )
+    def run(args: Args, kwargs: Kwargs) -> object:
+        result = trace.call(restatement, args, kwargs)
+        return calls.call_function(trace, function, args, kwargs) if result is NotImplemented else result
 
-    return branches.split_all(trace, (*args, *kwargs.values()), run, Mode.LOOSE)
+    return branches.split_arguments(trace, args, kwargs, run, Mode.LOOSE)
 
 
 @handler_for_family(covariances.is_decomposing)

@@ -6,6 +6,7 @@ a host call.
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -38,10 +39,8 @@ class _UnknownError(Exception):
 
 @handler_for(Strings.apply)
 def _apply(trace: Tracer, function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
-    def run(*values: object) -> object:
-        return _evaluate(trace, function, *unflatten(kwargs, values))
-
-    return branches.split_all(trace, (*args, *kwargs.values()), run, Mode.LOOSE)
+    action = functools.partial(_evaluate, trace, function)
+    return branches.split_arguments(trace, args, kwargs, action, Mode.LOOSE)
 
 
 def _evaluate(trace: Tracer, function: Callable[..., object], args: Args, kwargs: Kwargs) -> object:

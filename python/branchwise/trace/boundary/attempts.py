@@ -138,16 +138,7 @@ def trace_program(program: Program, site: Site, hints: Hints) -> Traced:
     rolled: Traced | None = None
     for step in _UNROLLING_STEPS:
         limit = hints.unroll_up_to = max(step, hints.unroll_up_to)
-        hints.may_land = True
-        hints.polyfilled.clear()  # With more unrolled, fewer may be needed.
-        hints.recursions.clear()
-        hints.tabled.clear()
-        hints.hosted.clear()
-        hints.shared.clear()
-        hints.stored_on_speculation = False
-        hints.long_loops.clear()
-        hints.listed.clear()
-        hints.numbers_strings = False
+        hints.forget_what_unrolling_may_spare()
         hints.has_a_graph = rolled is not None
         trace, outcome = _until_settled(program, site, hints)
         if isinstance(outcome, TraceError):

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from branchwise.core import operands
-from branchwise.core.arguments import Args, Kwargs, unflatten
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.host_objects import HostObject
 from branchwise.core.structures import BOUND_METHODS
 from branchwise.core.tensor import Tensor
@@ -114,10 +114,7 @@ def needs_a_run(trace: Tracer, entry: Entry, args: Args, kwargs: Kwargs) -> bool
 
 
 def call(trace: Tracer, entry: Entry, args: Args, kwargs: Kwargs) -> object:
-    def run(*values: object) -> object:
-        return _call(trace, entry, *unflatten(kwargs, values))
-
-    return branches.split_all(trace, (*args, *kwargs.values()), run)
+    return branches.split_arguments(trace, args, kwargs, functools.partial(_call, trace, entry))
 
 
 def _call(trace: Tracer, entry: Entry, args: Args, kwargs: Kwargs) -> object:

@@ -9,6 +9,7 @@ from branchwise._engine import Value
 from branchwise.base.dtypes import INT64
 from branchwise.base.errors import TraceError
 from branchwise.core import flags, numbers, places, sites
+from branchwise.core.arguments import Args, Kwargs, unflatten
 from branchwise.core.context import Flag, Unreachable
 from branchwise.core.schemas import Mode
 from branchwise.core.symbolic import ABSENT, DEAD, UNDECIDED, Block, Choice, Exit, Mismatch, Thunk
@@ -122,6 +123,18 @@ def split_all(
                 mode,
             )
     return action(*values)
+
+
+def split_arguments(
+    trace: Tracer,
+    args: Args,
+    kwargs: Kwargs,
+    action: Callable[[Args, Kwargs], object],
+    mode: Mode = Mode.EXACT,
+) -> Any:
+    """Return `action(args, kwargs)`, with no `Choice` among those."""
+    values = (*args, *kwargs.values())
+    return split_all(trace, values, lambda *chosen: action(*unflatten(kwargs, chosen)), mode)
 
 
 def require_present(trace: Tracer, value: object, error: Callable[[], BaseException]) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 from branchwise import _engine
 from branchwise._engine import Value
 from branchwise.base.dtypes import INT64
+from branchwise.base.index_items import INTEGER
 from branchwise.core import context, numbers, operands
 from branchwise.core.symbolic import Text
 from branchwise.core.tensor import Tensor
@@ -88,6 +89,6 @@ def _raise(trace: Tracer, kinds: Sequence[type[Exception]], failure: Value) -> N
     if len(kinds) == 1:
         raise_first()
     with ruled_out(trace, IndexError):
-        code = trace.cast(trace.emit("index", (failure, trace.constant(0)), (0,)), INT64)
+        code = trace.cast(trace.emit("index", (failure, trace.constant(0)), (INTEGER,)), INT64)
     is_first = trace.emit("equal", (code, trace.constant(KINDS.index(kinds[0]))))
     branches.cond(trace, is_first, raise_first, lambda: _raise(trace, kinds[1:], failure))

@@ -5,6 +5,7 @@ That gives the library's own bits, and is quicker than tracing it.
 
 from __future__ import annotations
 
+import functools
 import os
 import pickle
 import sys
@@ -15,7 +16,7 @@ import numpy as np
 
 from branchwise.base.errors import TraceError
 from branchwise.core import sites
-from branchwise.core.arguments import Args, Kwargs, unflatten
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import CALLBACK_FIX, refuse
 from branchwise.core.schemas import Mode
 from branchwise.core.symbolic import ABSENT, Choice, Symbolic, alternatives
@@ -33,9 +34,8 @@ def evaluate(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object
         return ABSENT
     given = (*args, *kwargs.values())
     if Choice in map(type, given) and all(constness.is_fixed(trace, tuple(alternatives(x))) for x in given):
-        return branches.split_all(
-            trace, given, lambda *chosen: trace.call(function, *unflatten(kwargs, chosen)), Mode.LOOSE
-        )
+        action = functools.partial(trace.call, function)
+        return branches.split_arguments(trace, args, kwargs, action, Mode.LOOSE)
     owner = function.__self__ if type(function) is types.MethodType else function
     own_parts = () if trace.outside.is_outside(owner) else (owner,)
     values = constness.walk(trace, (own_parts, args, tuple(kwargs.values())))

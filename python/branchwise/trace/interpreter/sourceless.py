@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from branchwise.core import context, sites, structures
-from branchwise.core.arguments import Args, Kwargs, unflatten
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import plainly, refuse
 from branchwise.core.host_objects import HostObject
 from branchwise.core.sites import Site
@@ -171,10 +171,8 @@ def _is_librarys_method(function: FunctionType, args: Args) -> bool:
 
 
 def call(trace: Tracer, function: FunctionType, args: Args, kwargs: Kwargs, reason: str) -> object:
-    def run(*values: object) -> object:
-        return _call(trace, function, *unflatten(kwargs, values), reason)
-
-    return branches.split_all(trace, (*args, *kwargs.values()), run)
+    action = functools.partial(_call, trace, function, reason=reason)
+    return branches.split_arguments(trace, args, kwargs, action)
 
 
 def _call(trace: Tracer, function: FunctionType, args: Args, kwargs: Kwargs, reason: str) -> object:

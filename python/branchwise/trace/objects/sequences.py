@@ -11,6 +11,7 @@ import numpy as np
 
 from branchwise import numpy_api
 from branchwise.base.dtypes import INT64
+from branchwise.base.index_items import INTEGER, slice_item
 from branchwise.core import context, flags, numbers, operands, samples, scalar_schemas, schemas
 from branchwise.core.context import Flag, Unreachable, plainly, refuse
 from branchwise.core.numbers import Integer, Number
@@ -29,7 +30,6 @@ from branchwise.trace.stores import fixed
 
 _MAX_SPLITS = 6  # Past this many slots that may be absent, tracing each combination would be too slow.
 _MAX_PARTS = 32
-_SLICE = 8
 
 
 def slots_of(trace: Tracer, sequence: object) -> Sequence[Any]:
@@ -160,7 +160,7 @@ def get_item(trace: Tracer, sequence: object, key: object, /) -> Any:
     is_long = len(slots) > samples.LONG and _types_in(trace, slots) in ({int}, {float}, {bool})
     if is_long and (column := fixed.column_of(trace, slots)) and column.arrays:
         inputs = *column.constants(trace), numbers.value_of(trace, index)
-        return numbers.number(trace.emit("index", inputs, (0,)))
+        return numbers.number(trace.emit("index", inputs, (INTEGER,)))
     if _is_worth_laying_out(trace, slots) and (column := fixed.column_of(trace, slots)):
         return leaves.item_at(trace, column.as_run(trace), numbers.value_of(trace, index))
     scalars = [scalar_schemas.scalar_schema(slot) for slot in slots]
@@ -263,8 +263,7 @@ def get_slice(trace: Tracer, sequence: object, key: slice) -> object:
             )
     run = as_run(trace, slots)
     given = [numbers.value_of(trace, bound) for bound in bounds if bound is not None]
-    code = _SLICE + sum(1 << at for at, bound in enumerate(bounds) if bound is not None)
-    lists = [trace.emit("list_slice", (items, *given), (code,)) for items in run.lists]
+    lists = [trace.emit("list_slice", (items, *given), (slice_item(bounds),)) for items in run.lists]
     return finish([new_run(trace, run.schema, lists, [run])])
 
 

@@ -44,11 +44,6 @@ _DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.ite
 _WINDOWS = frozenset({bytearray, memoryview, ArrayType, types.MappingProxyType, *_DICT_VIEWS})
 
 
-def to_array(value: Any) -> Any:
-    """Return another library's tensor as an `ndarray`, without a copy where it allows."""
-    return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
-
-
 def same_keys(table: Collection[Hashable]) -> Pattern:
     """Return the pattern of a dict with these keys, whatever it holds."""
     return ("dict", type(table), tuple(table), [("any",)] * len(table))

@@ -16,6 +16,7 @@ import numpy as np
 from branchwise import _engine
 from branchwise._engine import Value
 from branchwise.base.dtypes import INT64, RealArray
+from branchwise.base.index_items import INTEGER, START_TO_STOP
 from branchwise.core import context, samples, scalar_schemas, schemas, structures
 from branchwise.core.hints import Retry
 from branchwise.core.scalar_schemas import Scalar
@@ -33,7 +34,6 @@ from branchwise.trace.stores import keys, words
 FEW = 8  # Up to this many items are told apart by branches.
 _MOST_OPTIONS = 4
 _STEPS_PER_OBJECT = 120  # To lay out an item that is no constant.
-_SLICE = 8 + 1 + 2  # With a start and a stop.
 _STAND_INS: dict[type, type[Stored]] = {
     list: lists.List,
     set: sets.Set,
@@ -294,7 +294,7 @@ def _build(
     columns = [builder.constant(array, array.dtype) for array in numbers]
 
     def item(vector: Value, position: Value) -> Any:
-        return emit("index", (vector, position), (0,))
+        return emit("index", (vector, position), (INTEGER,))
 
     def following(position: Value) -> Any:
         return emit("add", (position, builder.constant(1, INT64)))
@@ -326,7 +326,9 @@ def _build(
             (pool,) = repeat(start, stop, [pool], add_key)
         if layouts:
             ends = item(layout_bounds, number), item(layout_bounds, following(number))
-            layout = emit("index", (builder.constant(np.concatenate(layouts), INT64), *ends), (_SLICE,))
+            layout = emit(
+                "index", (builder.constant(np.concatenate(layouts), INT64), *ends), (START_TO_STOP,)
+            )
             pool = emit("table_arrange", (pool, handle, layout, builder.constant(1, INT64)))
         return [pool, emit("list_append", (handles, handle))]
 

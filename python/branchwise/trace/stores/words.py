@@ -14,6 +14,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from branchwise.base.dtypes import INT64, RealArray
+from branchwise.base.index_items import INTEGER
 from branchwise.core import numbers, operands, samples
 from branchwise.core.context import plainly
 from branchwise.core.numbers import Integer, Number
@@ -74,7 +75,7 @@ def item_of(trace: Tracer, table: Sequence[Any] | RealArray, position: object) -
     """Return a number of a known table, at a position that is in range."""
     array = np.asarray(table)
     inputs = trace.constant(array, array.dtype), numbers.value_of(trace, position)
-    return numbers.number(trace.emit("index", inputs, (0,)))
+    return numbers.number(trace.emit("index", inputs, (INTEGER,)))
 
 
 def number_of(trace: Tracer, string: str | Text) -> Integer:
