@@ -177,10 +177,7 @@ def full(shape: ShapeLike, fill_value: ArrayLike, dtype: DTypeLike = None, order
 
 
 def _in_new_order(made: Tensor, order: Order) -> Tensor:
-    order = shapes.as_order(order, "C")
-    if order in "AK":
-        raise ValueError("only 'C' or 'F' order is permitted")
-    return _copy_in_order(made, order) if order == "F" else made
+    return _copy_in_order(made, "F") if shapes.asks_for_fortran(order) else made
 
 
 def _filled(sizes: tuple[Size, ...], fill_value: ArrayLike, dtype: DTypeLike, layout: int) -> Tensor:

@@ -82,17 +82,10 @@ def _as_coordinates(indices: ArrayLike) -> Tensor:
     return cast(x, INT64)
 
 
-def _is_fortran(order: Order) -> bool:
-    letter = shapes.as_order(order, "C")
-    if letter in "AK":
-        raise ValueError("only 'C' or 'F' order is permitted")
-    return letter == "F"
-
-
 @implements(np.unravel_index)
 def _unravel_index(indices: ArrayLike, shape: ShapeLike, order: Order = "C") -> tuple[Tensor, ...]:
     rest, sizes = _as_coordinates(indices), convert.as_shape(shape)
-    if _is_fortran(order):
+    if shapes.asks_for_fortran(order):
         return _unravel_index(indices, sizes[::-1])[::-1]
     if not sizes:
         raise unsupported("`numpy.unravel_index` with an empty shape")
@@ -122,7 +115,7 @@ def _ravel_multi_index(
         raise ValueError(f"list of clipmodes has wrong length ({len(modes)} instead of {len(sizes)})")
     axes = list(zip(coordinates, sizes, modes, strict=True))
     result = as_tensor(0)
-    for given, size, way in reversed(axes) if _is_fortran(order) else axes:
+    for given, size, way in reversed(axes) if shapes.asks_for_fortran(order) else axes:
         coordinate = putting.within(given, size, way)
         check(
             ((coordinate >= 0) & (coordinate < size)).all(), ValueError, "invalid entry in coordinates array"

@@ -29,6 +29,14 @@ def as_order(order: Order, default: str) -> str:
     return order.upper()
 
 
+def asks_for_fortran(order: Order) -> bool:
+    """Read an `order=` argument where there is no array whose order could be kept."""
+    letter = as_order(order, "C")
+    if letter in "AK":
+        raise ValueError("only 'C' or 'F' order is permitted")
+    return letter == "F"
+
+
 def is_fortran(order: Order, a: Tensor) -> bool:
     """Whether elements are taken in Fortran's order. An order that depends on memory is refused."""
     letter = as_order(order, "C")
