@@ -116,13 +116,14 @@ def work(numbers, files, options, counts):
     warnings.simplefilter("ignore")
     os.fsync = lambda descriptor: None
     for number in numbers:
-        # The system ends an op that is never polled, such as a sum over a vast broadcast.
-        signal.setitimer(signal.ITIMER_VIRTUAL, 2)
         with contextlib.redirect_stdout(io.StringIO()):
             for outcome in attempt(
                 number, files, options.folder / "forged.safetensors", options.compile_rate
             ):
                 counts[OUTCOMES.index(outcome)] += 1
+                # The system ends a slow load, which is a fault, or a vast op that never polls, which is not.
+                signal.setitimer(signal.ITIMER_PROF, 2 if outcome == "tried" else 0)
+                signal.setitimer(signal.ITIMER_VIRTUAL, 0 if outcome == "tried" else 2)
 
 
 def survives(numbers, files, options, counts):
