@@ -160,3 +160,46 @@ def test_the_text_of_a_tested_index_is_the_runs():
             return f"{error} {error!r} {error.args[0]}"
 
     check(f, (X, np.int64(1)), (X, np.int64(5)))
+
+
+def test_a_clause_sees_what_was_assigned_where_the_block_would_have_returned():
+    def fails_before_its_return(x, j):
+        seen = 0.0
+        try:
+            if j > 0:
+                seen = 3 * x[2]
+                x[np.array([j])]
+                return -1.0
+        except IndexError:
+            return seen
+        return 7.0
+
+    def returns_or_raises(x, j):
+        seen = 0.0
+        try:
+            x[np.array([j])]
+            seen = x[1]
+            if j == 1:
+                return 2.0
+            raise IndexError
+        except IndexError:
+            return seen
+
+    for function in (fails_before_its_return, returns_or_raises):
+        staged = bw.function(function)
+        for j in np.array([0, 1, 5]):
+            assert staged(X, j) == function(X, j)
+
+
+def test_an_error_that_a_clause_cannot_get_is_a_refusal_also_before_a_moved_test():
+    def f(j):
+        m, v = np.eye(3), np.zeros(3)
+        try:
+            m[np.array([j])]
+            v = m[0].imag  # It is read-only, so the clause cannot take either array.
+            m[j] = 0
+        except IndexError:
+            v[1] = 1
+
+    with pytest.raises(bw.TraceError, match="cannot run the block's cleanup"):
+        bw.function(f)(np.int64(4))

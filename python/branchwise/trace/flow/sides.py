@@ -58,7 +58,9 @@ class Side:
     """One side of a `cond`."""
 
     def __init__(self, trace: Tracer) -> None:
+        self.trace = trace
         self.region = trace.builder.new_region()
+        self.ended_frame: frozenset[int] = frozenset()  # The variables that nothing reads after this side.
         self.result: Any = DEAD
         self.raises = True
         self.writes: dict[Hashable, tuple[Place, Any]] = {}
@@ -72,9 +74,12 @@ class Side:
 
     def finish(self, result: object, level: Level) -> None:
         self.result, self.raises, self.writes = result, False, changes(level)
+        # A `Return` also stands for the ways that have thrown, and their `except` may read the variables.
+        if type(result) is Return and all(landing.place.get() is None for landing in self.trace.landings):
+            self.ended_frame = result.frame
 
     def value_of(self, place: Place) -> Any:
-        if self.raises or (type(self.result) is Return and place.key in self.result.frame):
+        if self.raises or place.key in self.ended_frame:
             return DEAD
         return self.writes[place.key][1] if place.key in self.writes else place.get()
 

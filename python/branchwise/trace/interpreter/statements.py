@@ -113,17 +113,21 @@ def _try_once(
             catcher.refusal = raising.cannot_catch(type(error), site)
             raise catcher.refusal
 
-    def refuse_catchable() -> None:
+    def note_uncaught() -> None:
+        """Make a run refuse if it fails in a way that a clause should have caught."""
         cleanup.misses_ops = any(map(clause_for, op_errors.kinds_in(builder.raised)))
-        builder.raised |= raised_before
         if cleanup.misses_ops:
             landing.require(trace)
-        for kind in trace.raised_types[checks_before:]:
-            if kind not in _NOT_THE_PROGRAMS and clause_for(kind):
-                raise raising.cannot_catch(kind, site)
         calls_hosts = any(isinstance(host, host_calls.HostCall) for host, _ in trace.hosts[hosts_before:])
         if calls_hosts or cleanup.misses_ops or trace.foreign_loops > loops_before:
             cleanup.caught = [BaseException if types is None else types() for types, _ in clauses]
+
+    def refuse_catchable() -> None:
+        note_uncaught()
+        builder.raised |= raised_before
+        for kind in trace.raised_types[checks_before:]:
+            if kind not in _NOT_THE_PROGRAMS and clause_for(kind):
+                raise raising.cannot_catch(kind, site)
 
     raised_before, builder.raised = builder.raised, 0
     checks_before, hosts_before = len(trace.raised_types), len(trace.hosts)
@@ -152,8 +156,8 @@ def _try_once(
         raise
     except BaseException as error:
         if not raising.belongs_to_program(trace, error):
-            if error is catcher.refusal and any(map(clause_for, op_errors.kinds_in(builder.raised))):
-                landing.require(trace)  # Moving the test would leave those ops outside the `try`.
+            if error is catcher.refusal:
+                note_uncaught()  # Moving the test would leave those ops outside the `try`.
             builder.raised |= raised_before
             raise
         refuse_catchable()
