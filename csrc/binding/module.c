@@ -216,7 +216,23 @@ static int add_constants(PyObject *module, bwpy_state *state) {
     return status < 0 ? -1 : PyModule_AddIntConstant(module, "MAX_RANK", BW_MAX_RANK);
 }
 
+/* A free-threaded Python turns the GIL on as it imports this module, unless it was told not to. */
+static int require_gil(void) {
+#ifdef Py_GIL_DISABLED
+    PyObject *sys = PyImport_ImportModule("sys");
+    PyObject *is_enabled = sys ? PyObject_CallMethod(sys, "_is_gil_enabled", NULL) : NULL;
+    if (is_enabled == Py_False)
+        PyErr_SetString(PyExc_ImportError,
+                        "branchwise needs the GIL, which PYTHON_GIL=0 or -X gil=0 keeps off");
+    Py_XDECREF(is_enabled);
+    Py_XDECREF(sys);
+    if (PyErr_Occurred()) return -1;
+#endif
+    return 0;
+}
+
 static int module_exec(PyObject *module) {
+    if (require_gil() < 0) return -1;
     bwpy_state *state = PyModule_GetState(module);
     if (load_numpy(state) < 0 || index_ops(state) < 0 || add_types(module, state) < 0) return -1;
     if (!(state->get_tracked_objects = import_from("gc", "get_objects"))) return -1;
