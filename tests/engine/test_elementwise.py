@@ -40,7 +40,7 @@ def operands(name, dtype):
     arrays = [np.append(grid, random_values(dtype, 131, seed)) for seed, grid in enumerate(grids)]
     if name == "power" and dtype in INTEGERS:
         return [array[arrays[1] >= 0] for array in arrays]
-    if name == "reciprocal" and dtype in INTEGERS and not IS_X86:
+    if name == "reciprocal" and dtype == np.int32 and not IS_X86:  # NumPy's answer depends on the length.
         return [arrays[0][arrays[0] != 0]]
     return arrays
 
@@ -98,19 +98,23 @@ def test_cast(source):
 
 @pytest.mark.parametrize("source", FLOATS)
 @pytest.mark.parametrize(
-    ("target", "expected"),
+    ("target", "on_x86", "on_arm"),
     [
-        (np.int8, [0, 0, 0, 0, -1, 44]),
-        (np.uint8, [0, 0, 0, 0, 255, 44]),
-        (np.int32, [-(2**31)] * 4 + [-1, 300]),
-        (np.uint32, [0, 0, 0, 0, 2**32 - 1, 300]),
-        (np.int64, [-(2**63)] * 4 + [-1, 300]),
-        (np.uint64, [2**63, 0, 2**63, 0, 2**64 - 1, 300]),
+        (np.int8, [0, 0, 0, 0, -1, 44], [0, -1, 0, -1, -1, 44]),
+        (np.uint8, [0, 0, 0, 0, 255, 44], [0, 255, 0, 255, 255, 44]),
+        (np.int32, [-(2**31)] * 4 + [-1, 300], [0, 2**31 - 1, -(2**31), 2**31 - 1, -1, 300]),
+        (np.uint32, [0, 0, 0, 0, 2**32 - 1, 300], [0, 2**32 - 1, 0, 2**32 - 1, 0, 300]),
+        (np.int64, [-(2**63)] * 4 + [-1, 300], [0, 2**63 - 1, -(2**63), 2**63 - 1, -1, 300]),
+        (np.uint64, [2**63, 0, 2**63, 0, 2**64 - 1, 300], [0, 2**64 - 1, 0, 2**64 - 1, 0, 300]),
     ],
 )
-def test_cast_of_floats_that_do_not_fit(source, target, expected):
+def test_cast_of_floats_that_do_not_fit(source, target, on_x86, on_arm):
     x = np.tile(np.array([np.nan, np.inf, -np.inf, 1e30, -1.5, 300.5], source), 11)
-    assert run_op("cast", [x], [ALL_DTYPES.index(target)]).tolist() == expected * 11
+    actual = run_op("cast", [x], [ALL_DTYPES.index(target)])
+    assert actual.tolist() == (on_x86 if IS_X86 else on_arm) * 11
+    if target is np.int64:  # For narrower ones, NumPy's own answer may depend on the length.
+        with np.errstate(invalid="ignore"):
+            assert_identical(actual, x.astype(target))
 
 
 def test_any_nonzero_byte_is_true():

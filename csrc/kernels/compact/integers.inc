@@ -1,6 +1,8 @@
 /* Arithmetic on the halves and the bytes of words. Only this file knows one ISA from another. */
 #if defined(__AVX2__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 typedef int32_t signed_words __attribute__((vector_size(BW_VECTOR_BYTES)));
@@ -13,6 +15,9 @@ BW_INLINE words multiply_halves(words a, words b) {
     return (words)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 #elif defined(__x86_64__)
     return (words)__builtin_ia32_pmaddwd128((signed_halves)a, (signed_halves)b);
+#elif defined(__aarch64__)
+    const int32x4_t first = vmull_s16(vget_low_s16((int16x8_t)a), vget_low_s16((int16x8_t)b));
+    return (words)vpaddq_s32(first, vmull_high_s16((int16x8_t)a, (int16x8_t)b));
 #else
     const signed_words lower = ((signed_words)(a << 16) >> 16) * ((signed_words)(b << 16) >> 16);
     return (words)lower + (words)(((signed_words)a >> 16) * ((signed_words)b >> 16));
@@ -34,6 +39,8 @@ BW_INLINE words shuffle_bytes(words from, const uint8_t order[16]) {
 #if defined(__AVX2__)
     return (words)_mm256_shuffle_epi8((__m256i)from,
                                       _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)order)));
+#elif defined(__aarch64__)
+    return (words)vqtbl1q_u8((uint8x16_t)from, vld1q_u8(order));
 #else
     typedef uint8_t bytes __attribute__((vector_size(BW_VECTOR_BYTES)));
     bytes shuffled;

@@ -62,21 +62,32 @@ BW_UNARY(gelu_tanh,  ONE_LANE(gelu_tanh))
 BW_UNARY(sin,        ONE_LANE(sin))
 BW_UNARY(cos,        ONE_LANE(cos))
 
-/* NumPy leaves a value that does not fit to the hardware. These give x86-64's answers everywhere: the least
- * int32 or int64, wrapped to the target. */
+/* NumPy leaves a value that does not fit to the hardware, so these give the hardware's answers. */
+#if defined(__aarch64__)
+/* The nearest value that fits, and zero for NaN. */
+#define SATURATED(type, least, most) \
+    (a != a ? 0 : a <= (BW_T)(least) ? (least) : a >= (BW_T)(most) ? (most) : (type)a)
+BW_CAST(i32, BW_INT32,  SATURATED(int32_t,  INT32_MIN, INT32_MAX))
+BW_CAST(i64, BW_INT64,  SATURATED(int64_t,  INT64_MIN, INT64_MAX))
+BW_CAST(u32, BW_UINT32, SATURATED(uint32_t, 0,         UINT32_MAX))
+BW_CAST(u64, BW_UINT64, SATURATED(uint64_t, 0,         UINT64_MAX))
+#undef SATURATED
+#else
+/* The least int32 or int64, wrapped to the target. */
 BW_CAST(i32, BW_INT32,  BW_LIBM(fabs)(a) < (BW_T)0x1p31 ? a : (BW_T)-0x1p31)
 BW_CAST(i64, BW_INT64,  BW_LIBM(fabs)(a) < (BW_T)0x1p63 ? a : (BW_T)-0x1p63)
-BW_CAST(i8,  BW_INT8,   BW_TYPED(bw_cast_to_i32)(a))
-BW_CAST(i16, BW_INT16,  BW_TYPED(bw_cast_to_i32)(a))
-BW_CAST(u8,  BW_UINT8,  BW_TYPED(bw_cast_to_i32)(a))
-BW_CAST(u16, BW_UINT16, BW_TYPED(bw_cast_to_i32)(a))
 BW_CAST(u32, BW_UINT32, BW_TYPED(bw_cast_to_i64)(a))
-// clang-format on
 
 BW_INLINE uint64_t BW_TYPED(bw_cast_to_u64)(BW_T a) {
     if (a >= (BW_T)0x1p64) return 0;
     return a >= (BW_T)0x1p63 ? (uint64_t)a : (uint64_t)BW_TYPED(bw_cast_to_i64)(a);
 }
+#endif
+BW_CAST(i8,  BW_INT8,   BW_TYPED(bw_cast_to_i32)(a))
+BW_CAST(i16, BW_INT16,  BW_TYPED(bw_cast_to_i32)(a))
+BW_CAST(u8,  BW_UINT8,  BW_TYPED(bw_cast_to_i32)(a))
+BW_CAST(u16, BW_UINT16, BW_TYPED(bw_cast_to_i32)(a))
+// clang-format on
 
 /* A fused product takes a whole quotient away exactly, even one that rounding has made one too high. */
 BW_INLINE BW_T BW_TYPED(bw_fmod)(BW_T a, BW_T b) {

@@ -61,7 +61,12 @@ BW_INLINE BW_T BW_TYPED(bw_power)(BW_T a, BW_T b) {
 /* NumPy casts 1.0 / a, so zero gives what a cast of infinity does. */
 BW_INLINE BW_T BW_TYPED(bw_reciprocal)(BW_T a) {
     const BW_T top_bit = (BW_T)(UINT64_C(1) << (WIDTH - 1));
-    if (a == 0) return WIDTH >= 32 && BW_TYPED(bw_is_negative)(top_bit) ? top_bit : 0;
+    const bool is_wide_and_signed = WIDTH >= 32 && BW_TYPED(bw_is_negative)(top_bit);
+#if defined(__aarch64__)
+    if (a == 0) return (BW_T)(is_wide_and_signed ? ~top_bit : ~(BW_T)0);
+#else
+    if (a == 0) return is_wide_and_signed ? top_bit : 0;
+#endif
     return a == 1 || BW_TYPED(bw_is_minus_one)(a) ? a : 0;
 }
 

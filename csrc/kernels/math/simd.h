@@ -71,6 +71,11 @@ typedef uint64_t bw_vbits_f64 __attribute__((vector_size(BW_VECTOR_BYTES)));
 typedef int bw_x86_mask_f32 __attribute__((vector_size(BW_VECTOR_BYTES)));
 typedef long long bw_x86_mask_f64 __attribute__((vector_size(BW_VECTOR_BYTES)));
 
+/* An operand of a NEON instruction. Where C goes lane by lane, gcc often leaves the lanes apart. */
+#define BW_NEON_LANES_f32 ".4s"
+#define BW_NEON_LANES_f64 ".2d"
+#define BW_NEON(operand) "%" #operand BW_TYPED(BW_NEON_LANES)
+
 /* BW_LIBM(sqrt) is sqrtf or sqrt, with no need for math.h. */
 #define BW_LIBM_f32(name) name##f
 #define BW_LIBM_f64(name) name

@@ -86,6 +86,9 @@ BW_INLINE BW_V BW_TYPED(bw_vfma)(BW_V a, BW_V b, BW_V c) {
     return BW_X86(vfmadd, 512_mask)(a, b, c, -1, BW_X86_CURRENT_ROUNDING);
 #elif BW_VECTOR_BYTES == 32
     return BW_X86(vfmadd, 256)(a, b, c);
+#elif defined(__aarch64__)
+    __asm__("fmla " BW_NEON(0) ", " BW_NEON(1) ", " BW_NEON(2) : "+w"(c) : "w"(a), "w"(b));
+    return c;
 #else
     BW_UNROLL
     for (size_t i = 0; i < BW_LANES; i++) {
@@ -118,11 +121,8 @@ BW_INLINE bool BW_TYPED(bw_vany)(BW_VBITS mask) {
 #elif BW_VECTOR_BYTES == 16 && defined(__x86_64__)
     return BW_X86(movmsk, )((BW_V)mask) != 0;
 #else
-    uint64_t any = 0;
-    for (size_t i = 0; i < BW_LANES; i++) {
-        any |= mask[i];
-    }
-    return any != 0;
+    const bw_vbits_f64 halves = (bw_vbits_f64)mask;
+    return (halves[0] | halves[1]) != 0;
 #endif
 }
 
@@ -155,6 +155,8 @@ BW_INLINE BW_V BW_TYPED(bw_vmin)(BW_V a, BW_V b) {
 BW_INLINE BW_V BW_TYPED(bw_vsqrt)(BW_V x) {
 #if BW_VECTOR_BYTES >= 32
     __asm__("vsqrt" BW_TYPED(BW_X86_MNEMONIC) " %0, %0" : "+v"(x));
+#elif defined(__aarch64__)
+    __asm__("fsqrt " BW_NEON(0) ", " BW_NEON(0) : "+w"(x));
 #else
     BW_UNROLL
     for (size_t i = 0; i < BW_LANES; i++)
