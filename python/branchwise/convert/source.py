@@ -237,6 +237,8 @@ def compile_quietly(source: str | ast.Module, flags: int) -> Any:
     filters: Any = warnings.filters
     filters.insert(0, _IGNORE_SCRATCH)
     try:
+        if sys.version_info >= (3, 15):  # A filter's module is no longer matched against the file's name.
+            return compile(source, _SCRATCH_FILE, "exec", flags, dont_inherit=True, module=_SCRATCH_FILE)
         return compile(source, _SCRATCH_FILE, "exec", flags, dont_inherit=True)
     finally:
         if _IGNORE_SCRATCH in filters:

@@ -56,9 +56,9 @@ STANDARD = {
     "logging": "getLevelName getLogger",
     "math": """
         acos acosh asin asinh atan atan2 atanh cbrt ceil comb copysign cos cosh degrees dist erf erfc exp exp2
-        expm1 fabs factorial floor fma fmod frexp fsum gamma gcd hypot isclose isfinite isinf isnan isqrt lcm
-        ldexp lgamma log log10 log1p log2 modf nextafter perm pow prod radians remainder sin sinh sqrt sumprod
-        tan tanh trunc ulp
+        expm1 fabs factorial floor fma fmax fmin fmod frexp fsum gamma gcd hypot isclose isfinite isinf isnan
+        isnormal isqrt issubnormal lcm ldexp lgamma log log10 log1p log2 modf nextafter perm pow prod radians
+        remainder signbit sin sinh sqrt sumprod tan tanh trunc ulp
     """,
     "operator": """
         abs add and_ concat contains countOf delitem eq floordiv ge getitem gt iadd iand iconcat ifloordiv

@@ -292,6 +292,8 @@ def name_of(function: object) -> str:
         or type(function).__name__
     )
     package = getattr(function, "__module__", None) or "builtins"
+    if package == "math.integer":  # Where Python 3.15 has moved some of `math`.
+        package = "math"
     if isinstance(function, np.ufunc):
         homes = (
             home

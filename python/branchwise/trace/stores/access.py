@@ -31,7 +31,7 @@ from branchwise.trace.stores.fixed import FixedStore
 _MOST_OBJECTS = 32  # Each takes a flag beside every item.
 
 # The versions whose sets `csrc/ops/containers/tables.c` is known to follow.
-_KNOWS_SET_ORDER = sys.implementation.name == "cpython" and sys.version_info < (3, 15) and sys.maxsize > 2**32
+_KNOWS_SET_ORDER = sys.implementation.name == "cpython" and sys.version_info < (3, 16) and sys.maxsize > 2**32
 
 
 def _furnish(trace: Tracer, store: Store, origin: Origin, born: int, is_table: bool) -> Store:
