@@ -2,8 +2,10 @@
 
 #include <pthread.h>
 #include <stddef.h>
-#include <sys/syscall.h>
 #include <unistd.h>
+#ifndef __APPLE__
+#include <sys/syscall.h>
+#endif
 
 static _Thread_local struct {
     bw_watch *watch;

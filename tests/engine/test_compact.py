@@ -16,7 +16,7 @@ def normal(*shape):
 
 
 def to_bfloat16(x):
-    fraction, exponent = np.frexp(np.float64(x))
+    fraction, exponent = np.frexp(np.asarray(x, np.float64))
     return np.ldexp(np.rint(fraction * 256) / 256, exponent).astype(np.float32)
 
 
@@ -34,7 +34,7 @@ def rounded(values, storage):
 
 
 def assert_product(got, a, b):
-    want = np.float64(a) @ np.float64(b)
+    want = np.asarray(a, np.float64) @ np.asarray(b, np.float64)
     assert (got.shape, got.dtype) == (want.shape, np.float32)
     np.testing.assert_allclose(got, want, rtol=0, atol=4e-6 * np.sqrt(a.shape[-1]) * abs(b).max(initial=1))
 

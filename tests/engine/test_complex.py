@@ -23,6 +23,11 @@ ROUNDED = """
     multiply divide reciprocal absolute sign sqrt exp exp2 expm1 log log2 log10 log1p power
     sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh
 """.split()
+# Some builds of NumPy have their own versions of these, which make other choices where a part is NaN.
+with np.errstate(invalid="ignore"):
+    NOT_FROM_LIBM = (
+        {"arcsin", "arcsinh", "arccosh"} if np.isnan(np.arccosh(complex(0, np.nan)).imag) else set()
+    )
 
 
 def operands(name, dtype):
@@ -55,6 +60,8 @@ def test_the_table_is_numpys():
 @pytest.mark.parametrize("name", EXACT + ROUNDED)
 def test_elementwise(name, dtype):
     inputs = operands(name, dtype)
+    if name in NOT_FROM_LIBM:
+        inputs = [z[~np.isnan(z)] for z in inputs]
     with np.errstate(all="ignore"):
         expected = getattr(np, name)(*inputs)
     if name == "reciprocal":  # At zero, NumPy's versions differ, and the tracer follows the one that runs.

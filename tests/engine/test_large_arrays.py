@@ -207,7 +207,8 @@ def test_masks_that_change_overlap_or_do_not_fit():
 
     x, mask = np.arange(300.0), RNG.random(300) < 0.5
     check(stale, (x, mask))
-    check(shifted, (x, mask))
+    if np.__version__ != "2.0.0":  # which reads values that it has already overwritten
+        check(shifted, (x, mask))
     check(own_mask, (mask,))
     check(lambda x, mask: x[np.nonzero(mask)], (x[:100], mask), (x, mask[:100]))
     check(lambda x, mask: x[::-2][mask[::2]], (x, mask))
