@@ -5,12 +5,14 @@ import gc
 import itertools
 import os
 import sys
+import sysconfig
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from isolation import run_python
 
 import branchwise as bw
 from branchwise.core.context import running
@@ -247,3 +249,10 @@ def test_gradients_and_library_calls_share_the_pool(set_threads):
 
     expected, shared = bw.grad(loss)(a), bw.grad(loss)
     on_each_thread(lambda _: [np.testing.assert_array_equal(shared(a), expected) for _ in range(4)])
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs a free-threaded Python")
+def test_the_gil_is_turned_on_or_the_import_fails():
+    code = "import branchwise, sys; print(sys._is_gil_enabled())"
+    assert run_python("-c", code, PYTHON_GIL="").stdout == "True\n"
+    assert "ImportError: branchwise needs the GIL" in run_python("-c", code, PYTHON_GIL="0").stderr

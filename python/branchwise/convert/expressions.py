@@ -48,6 +48,28 @@ _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _Convert = Callable[[ast.expr], ast.expr]
 
 
+def _without_unpacking(node: _Comprehension) -> _Comprehension:
+    """Restate Python 3.15's `[*items for ...]` and `{**mapping for ...}` with one more clause."""
+    if isinstance(node, ast.DictComp):
+        if getattr(node, "value", None) is not None:
+            return node
+        at = node.key
+        items = locate(ast.Attribute(locate(ast.Dict([None], [at]), at), "items", nodes.LOAD), at)
+        pair = locate(
+            ast.Tuple([_name("$key", at, nodes.STORE), _name("$item", at, nodes.STORE)], nodes.STORE), at
+        )
+        clause = ast.comprehension(pair, locate(ast.Call(items, [], []), at), [], 0)
+        return locate(ast.DictComp(_name("$key", at), _name("$item", at), [*node.generators, clause]), node)
+    if not isinstance(node.elt, ast.Starred):
+        return node
+    clause = ast.comprehension(_name("$item", node.elt, nodes.STORE), node.elt.value, [], 0)
+    return locate(type(node)(_name("$item", node.elt), [*node.generators, clause]), node)
+
+
+def _name(name: str, at: Located, context: ast.expr_context = nodes.LOAD) -> ast.expr:
+    return locate(ast.Name(name, context), at)
+
+
 def _from_name(node: ast.expr, attribute: ast.Attribute) -> Located:
     """Python reports a link of a chain that spans lines at the line of its name."""
     line, column = attribute.end_lineno, attribute.end_col_offset
@@ -107,7 +129,7 @@ class Expressions(Emitter):
             case ast.NamedExpr():
                 return self.write_inline(node.target.id, self.value(node.value), node)
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
-                return self._comprehension(node)
+                return self._comprehension(_without_unpacking(node))
             case ast.Lambda():
                 return call("made", node, self.lambda_for(node, self.defaults(node.args)))
             case ast.Yield():

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import builtins
+import sys
+import types
 from types import CellType, FunctionType
 
 from branchwise.core import places, structures
+from branchwise.core.context import plainly
 from branchwise.core.symbolic import ABSENT, Symbolic
 from branchwise.trace.flow import branches
 from branchwise.trace.state import mutation
@@ -57,13 +60,21 @@ def is_trusted(namespace: dict[str, object]) -> bool:
     return str(namespace.get("__name__")).partition(".")[0] in _TRUSTED
 
 
+def _look_up(namespace: dict[str, object], name: str) -> object:
+    """Return what a module holds. As in Python, the first read carries out a `lazy import`."""
+    value = namespace.get(name, ABSENT)
+    if sys.version_info >= (3, 15) and type(value) is types.LazyImportType:
+        value = namespace[name] = plainly(namespace[name].resolve)
+    return value
+
+
 def read_global(trace: Tracer, namespace: dict[str, object], name: str) -> object:
     """Return a module's variable, which may be absent."""
-    value = namespace.get(name, ABSENT)
     known = trace.outside.overlay.get((id(namespace), name), _UNREAD)
     if known is not _UNREAD:
         trace.reads.note_read("item", namespace, name, name)
         return known
+    value = _look_up(namespace, name)
     if is_trusted(namespace):
         return value
     return trace.outside.read("item", namespace, name, value, name)

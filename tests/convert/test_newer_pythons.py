@@ -1,4 +1,4 @@
-"""What Python 3.14 added to the language. The programs are text, since older versions cannot parse them."""
+"""What Python 3.14 and 3.15 added. The programs are text, since older versions cannot parse them."""
 
 import runpy
 import sys
@@ -65,6 +65,23 @@ def f(x):
     return x * field.value, template.strings, field.expression, field.conversion, field.format_spec
 """,
 }
+
+PROGRAMS_OF_315 = {
+    "unpacking in a list": "def f(x):\n    return sum([*(v, 2 * v) for v in x if v > 0])",
+    "unpacking in a generator": "def f(x):\n    return sum(*[*(v, k) for k in range(2)] for v in x)",
+    "unpacking in a set": "def f(x):\n    return x * len({*(k, k + 1) for k in range(3)})",
+    "unpacking in a dict": "def f(x):\n    return {**{k: x[k], 0: x * k} for k in range(3)}",
+    "lazy module": "lazy import colorsys\ndef f(x):\n    return x * colorsys.ONE_THIRD",
+    "lazy function": "lazy from numpy.linalg import norm\ndef f(x):\n    return x / norm(x)",
+    "lazy import that fails": """
+lazy import no_such_module
+def f(x):
+    return x * no_such_module.scale if x.sum() > 9 else -x
+""",
+    "frozen dict": "T = frozendict(a=2.0, b=3.0)\ndef f(x):\n    return x * T['a'] + sum(T.values())",
+}
+if sys.version_info >= (3, 15):
+    PROGRAMS |= PROGRAMS_OF_315
 
 
 def define(tmp_path, source):
