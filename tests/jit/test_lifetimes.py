@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import sysconfig
 import weakref
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 
 import branchwise as bw
 
+IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 X = np.array([1.0, -2.0, 3.0])
 
 
@@ -96,6 +98,8 @@ def collecting_at(*thresholds):
 @pytest.mark.parametrize("threshold", [0, 20], ids=["young garbage", "old garbage"])
 @pytest.mark.parametrize("use", USES.values(), ids=USES)
 def test_an_object_is_freed(use, threshold):
+    if IS_FREE_THREADED and use is USES["class"]:
+        pytest.skip("a class's count of references is not kept")
     model = Model()
     with collecting_at(threshold, 1, 1 << 30):
         use(model)
@@ -199,6 +203,7 @@ def test_an_object_at_a_reused_address_gets_its_own_trace():
         gc.collect()
 
 
+@pytest.mark.skipif(IS_FREE_THREADED, reason="every collection is a full one")
 @pytest.mark.filterwarnings("ignore:.*has been traced")
 def test_new_traces_free_old_objects_without_a_full_collection():
     function = bw.function(lambda x, holder: x @ holder.weights)

@@ -117,6 +117,9 @@ def outcome(function, arguments, losses=None):
             result = function(*arguments)
         except Exception as error:
             result = error
+    # Where the result is empty, older versions of NumPy only warn.
+    if any(str(each.message).startswith("Out of bound index found") for each in issued):
+        result = IndexError()
     if losses is not None:
         losses.append(any(each.category is np.exceptions.ComplexWarning for each in issued))
     return result
