@@ -37,5 +37,10 @@ unset BRANCHWISE_CC OPENBLAS_CORETYPE
 CC=cc LDSHARED="cc -shared" BRANCHWISE_WERROR=1 \
     "$python" setup.py --quiet build --build-lib "$folder/lib" --build-temp "$folder/objects"
 
-(($#)) || set -- -m pytest -q tests/engine tests/codegen
+if (($# == 0)); then
+    # The emulator takes many minutes over the largest products.
+    set -- -m pytest -q -k "not larger_than_the_caches" tests/numpy_api/test_fft.py \
+        tests/engine/test_{accuracy,compact,complex,convolution,elementwise,half,matmul,reductions,shortcuts}.py \
+        tests/codegen/test_{bits,dtypes,integer_loops,loop_nests,loop_products,nest_corners,random_nests}.py
+fi
 exec "$python" "$@"

@@ -239,10 +239,9 @@ def test_pythons_arithmetic(name):
     for a in values:
         for b in values:
             ours, pythons = (outcome(function, *(a, b)[:count]) for function in (graph, PYTHON_OPS[name]))
-            if ours != pythons and name == "py_power" and b.imag and sys.version_info >= (3, 14):
-                assert complex(ours) == pytest.approx(
-                    complex(pythons), rel=1e-15, abs=0
-                )  # It rounds otherwise.
+            if ours != pythons and name == "py_power" and b.imag and sys.version_info >= (3, 13):
+                # Its later releases round otherwise.
+                assert complex(ours) == pytest.approx(complex(pythons), rel=1e-15, abs=0)
             else:
                 assert ours == pythons, (a, b)
 

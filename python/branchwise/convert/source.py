@@ -234,7 +234,8 @@ def _compile(source: str | ast.Module, flags: int) -> Any:
 def compile_quietly(source: str | ast.Module, flags: int) -> Any:
     """Compile under a scratch file name, without repeating the warnings of the import."""
     # Unlike `catch_warnings`, adding and removing one narrow filter is safe among threads.
-    filters: Any = warnings.filters
+    # From Python 3.14 the list may belong to the context, as it does on free-threaded builds.
+    filters: Any = getattr(warnings, "_get_filters", lambda: warnings.filters)()
     filters.insert(0, _IGNORE_SCRATCH)
     try:
         if sys.version_info >= (3, 15):  # A filter's module is no longer matched against the file's name.

@@ -92,6 +92,8 @@ USES = {
 def test_no_use_tells_that_a_number_met_another_type(use):
     compute = USES[use]
     for number, other in MEETINGS:
+        if use == "an index" and isinstance(other, np.bool_) and hasattr(other, "__index__"):
+            continue  # Older versions of NumPy only warn.
 
         def branch(flag, n, number=number, other=other):
             return compute(number if flag else other, int(n))
