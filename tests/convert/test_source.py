@@ -162,6 +162,7 @@ def test_cache_lives_as_long_as_the_code(load):
     assert convert(function, rt).__code__ is converted()
     del function
     gc.collect()
+    gc.collect()  # On a free-threaded Python, only a collection frees code.
     assert converted() is None
 
 
