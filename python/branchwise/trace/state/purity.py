@@ -73,7 +73,7 @@ def package_of(thing: object) -> str:
     if isinstance(thing, types.FunctionType):
         return str(thing.__globals__.get("__name__")).partition(".")[0]
     module = getattr(thing, "__module__", None)
-    if module == "numpy" and isinstance(thing, type) and vars(np).get(thing.__name__, thing) is not thing:
+    if module == "numpy" and isinstance(thing, type) and vars(np).get(thing.__name__) is not thing:
         # An array-API shim that passes for NumPy's class.
         return next(
             (package_of(each) for each in vars(thing).values() if type(each) is types.FunctionType), module
