@@ -185,6 +185,17 @@ def test_traces_that_can_be_used_again_are_kept():
     assert bw.grad(models[0].loss) is derivative()
 
 
+@pytest.mark.parametrize("transform", [bw.grad, bw.hessian, bw.vmap])
+def test_a_collection_keeps_the_trace_that_calls_a_transformed_function(transform):
+    transformed = transform(closure(np.full((), 2.0)))
+    functions = [bw.function(transformed), bw.function(lambda x: transformed(x))]
+    for _ in range(3):
+        for function in functions:
+            function(X)
+        gc.collect()
+    assert [function.trace_count for function in functions] == [1, 1]
+
+
 def test_a_graph_keeps_what_it_needs():
     graph = Model(2.0).predict.trace(X)
     derivative = bw.grad(Model(2.0).loss)

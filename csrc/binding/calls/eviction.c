@@ -48,13 +48,14 @@ static bool needs_lost(const bwpy_reach *reach, const bwpy_pattern *pattern) {
     }
 }
 
-/* The position of a guard that can never hold again, or -1. A holder that is itself unused may still
- * hold what is expected. */
+/* The position of a guard that can never hold again, or -1. A holder that is itself unused, or a root, may
+ * still hold what is expected. */
 static Py_ssize_t lost_guard(const bwpy_reach *reach, const bwpy_guards *guards) {
-    for (Py_ssize_t i = 0; i < guards->count; i++)
-        if (needs_lost(reach, bwpy_guard_pattern(guards, i)) &&
-            !bwpy_reach_is_unused(reach, bwpy_guard_holder(guards, i)))
-            return i;
+    for (Py_ssize_t i = 0; i < guards->count; i++) {
+        PyObject *holder = bwpy_guard_holder(guards, i);
+        if (bwpy_reach_is_unused(reach, holder) || bwpy_reach_is_root(reach, holder)) continue;
+        if (needs_lost(reach, bwpy_guard_pattern(guards, i))) return i;
+    }
     return -1;
 }
 

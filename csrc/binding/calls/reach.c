@@ -141,6 +141,11 @@ bool bwpy_reach_is_unused(const bwpy_reach *reach, PyObject *object) {
     return node && node->kind == UNUSED;
 }
 
+bool bwpy_reach_is_root(const bwpy_reach *reach, PyObject *object) {
+    const bwpy_reach_node *node = find(reach, object);
+    return node && node->kind == ROOT;
+}
+
 void bwpy_reach_free(bwpy_reach *reach) {
     PyMem_Free(reach->nodes);
     PyMem_Free(reach->table);

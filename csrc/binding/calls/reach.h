@@ -24,6 +24,7 @@ void bwpy_reach_add_root(bwpy_reach *reach, PyObject *root);
  * among those is garbage recognised that no root leads to. */
 void bwpy_reach_explore(bwpy_reach *reach, PyObject *suspects);
 bool bwpy_reach_is_unused(const bwpy_reach *reach, PyObject *object);
+bool bwpy_reach_is_root(const bwpy_reach *reach, PyObject *object);
 void bwpy_reach_free(bwpy_reach *reach);
 
 #endif
