@@ -187,7 +187,7 @@ def test_traces_that_can_be_used_again_are_kept():
 
 @pytest.mark.parametrize("transform", [bw.grad, bw.hessian, bw.vmap])
 def test_a_collection_keeps_the_trace_that_calls_a_transformed_function(transform):
-    transformed = transform(closure(np.full((), 2.0)))
+    transformed = transform(lambda x: (x**3).sum())
     functions = [bw.function(transformed), bw.function(lambda x: transformed(x))]
     for _ in range(3):
         for function in functions:
