@@ -25,7 +25,7 @@ void bw_parallel_for(int64_t count, int64_t chunk, bw_range_task task, void *con
 int bw_thread_seat(void);
 
 /* How many threads share a parallel-for, the caller included. The default is the number of CPUs that the
- * process may run on, or OMP_NUM_THREADS if that is fewer. */
+ * process may run on, or its CPU quota or OMP_NUM_THREADS if that is fewer. */
 int bw_thread_count(void);
 
 /* Clamps `count` to [1, BW_MAX_THREADS]. Safe at any time; workers start when they are first needed. */
