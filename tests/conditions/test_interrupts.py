@@ -101,6 +101,8 @@ OPS = {
     "deep product": (lambda a: a @ a.T, lambda: np.broadcast_to(noise(10**6), (500, 10**6))),
     "wide product": (lambda a: a[:, :12].T @ a, lambda: np.broadcast_to(noise(10**7), (256, 10**7))),
     "integer product": (lambda a: a @ a, lambda: np.ones((2000, 2000), np.int64)),
+    "vector by matrix": (lambda a: a[0] @ a, lambda: np.broadcast_to(noise(10**6), (10**6, 10**6))),
+    "matrix by vector": (lambda a: a @ a[0], lambda: np.broadcast_to(noise(10**6), (10**6, 10**6))),
     "many products": (lambda a: a @ a, lambda: np.broadcast_to(noise(700, 700), (200, 700, 700))),
     "sort": (lambda x: np.sort(x), lambda: noise(20_000_000)),
     "argsort": (lambda x: np.argsort(x), lambda: noise(20_000_000)),
@@ -117,6 +119,7 @@ OPS = {
     "slow ufunc": (lambda x: scipy.special.nctdtrit(5.0, 2.0, x), lambda: noise(15_000).astype(float)),
     "repeat": (lambda n: np.repeat([1, 2], n), lambda: np.array([10**8, 5])),
     "draws": (lambda n: GENERATORS[0].gamma(2.0, size=n), lambda: np.int64(50_000_000)),
+    "narrow draws": (lambda n: GENERATORS[0].integers(100, size=n, dtype="i1"), lambda: np.int64(10**9)),
     "draws by parameters": (
         lambda a: GENERATORS[1].normal(0, 1 + a[:, None], (a.size, a.size)),
         lambda: np.ones(7000),
@@ -191,6 +194,10 @@ def in_parts(x, picks, generator, legacy, python):
         generator.normal(size=300_001),
         legacy.normal(size=300_001),
         generator.integers(9, size=9999, dtype="u1"),
+        generator.integers(-9, 40_000 - 2**15, size=9999, dtype="i2"),
+        generator.integers(2, size=9999, dtype=bool),
+        legacy.randint(3, 150, size=9999, dtype="u1"),
+        legacy.randint(2**16, size=9999, dtype="u2"),
     )
     positions = (
         generator.permutation(300_000),

@@ -2,6 +2,7 @@
 #ifndef BW_KERNELS_CONVOLUTION_IMAGE_KERNELS_H
 #define BW_KERNELS_CONVOLUTION_IMAGE_KERNELS_H
 
+#include "core/interrupts.h"
 #include "core/isa.h"
 #include "kernels/linalg/gemm_kernels.h"
 
@@ -22,6 +23,11 @@ typedef struct bw_pool_window {
     char *keys, *values, *pooled;
     int64_t rows, columns, channels, row_step; /* in elements */
 } bw_pool_window;
+
+/* Whether Ctrl-C ends a window before this row. Only a very tall one asks. */
+static inline bool bw_pool_stops_at(int64_t row) {
+    return __builtin_expect((row & 0xFF) == 0xFF, 0) && bw_is_interrupted();
+}
 
 /* The sides of Winograd's tiles, and the areas of those and of the kernel. */
 enum {
@@ -50,13 +56,7 @@ extern const bw_image_kernels bw_image_kernels_baseline[2], bw_image_kernels_avx
 
 /* Those of the instruction set in use. */
 static inline const bw_image_kernels *bw_image_kernels_for(bw_dtype dtype) {
-    const bw_image_kernels *table = bw_image_kernels_baseline;
-#if defined(__x86_64__)
-    const bw_isa isa = bw_isa_current();
-    if (isa == BW_ISA_AVX2) table = bw_image_kernels_avx2;
-    if (isa == BW_ISA_AVX512) table = bw_image_kernels_avx512;
-#endif
-    return &table[dtype == BW_FLOAT64];
+    return &BW_FOR_ISA(bw_image_kernels)[dtype == BW_FLOAT64];
 }
 
 #endif

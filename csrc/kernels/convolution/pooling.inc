@@ -8,7 +8,7 @@ BW_INLINE BW_VBITS BW_TYPED(outranks)(BW_V key, BW_V best) {
 BW_INLINE void BW_TYPED(pool_lanes)(const bw_pool_window *at, int64_t channel, int64_t count) {
     const BW_T *keys = (const BW_T *)at->keys + channel, *values = (const BW_T *)at->values + channel;
     BW_V best = BW_TYPED(load_some)(keys, count), chosen = BW_TYPED(load_some)(values, count);
-    for (int64_t row = 0; row < at->rows; row++) {
+    for (int64_t row = 0; row < at->rows && !bw_pool_stops_at(row); row++) {
         for (int64_t column = row == 0; column < at->columns; column++) {
             const int64_t offset = row * at->row_step + column * at->channels;
             const BW_V key = BW_TYPED(load_some)(keys + offset, count);
@@ -24,14 +24,14 @@ BW_INLINE void BW_TYPED(pool_lanes)(const bw_pool_window *at, int64_t channel, i
 BW_INLINE void BW_TYPED(unpool_lanes)(const bw_pool_window *at, int64_t channel, int64_t count) {
     const BW_T *keys = (const BW_T *)at->keys + channel;
     BW_V best = BW_TYPED(load_some)(keys, count);
-    for (int64_t row = 0; row < at->rows; row++) {
+    for (int64_t row = 0; row < at->rows && !bw_pool_stops_at(row); row++) {
         for (int64_t column = row == 0; column < at->columns; column++) {
             const BW_V key = BW_TYPED(load_some)(keys + row * at->row_step + column * at->channels, count);
             best = BW_TYPED(bw_vselect)(BW_TYPED(outranks)(key, best), key, best);
         }
     }
     BW_VBITS unplaced = (BW_VBITS)BW_TYPED(load_some)((const BW_T *)at->pooled + channel, count);
-    for (int64_t row = 0; row < at->rows; row++) {
+    for (int64_t row = 0; row < at->rows && !bw_pool_stops_at(row); row++) {
         for (int64_t column = 0; column < at->columns; column++) {
             const int64_t offset = row * at->row_step + column * at->channels;
             const BW_VBITS loses = BW_TYPED(outranks)(best, BW_TYPED(load_some)(keys + offset, count));

@@ -10,11 +10,7 @@ extern const bw_correlation_kernel bw_correlations_baseline[], bw_correlations_a
     bw_correlations_avx512[];
 
 static const bw_correlation_kernel *kernel_of(bw_dtype dtype) {
-#if defined(__x86_64__)
-    if (bw_isa_current() == BW_ISA_AVX512) return &bw_correlations_avx512[dtype];
-    if (bw_isa_current() == BW_ISA_AVX2) return &bw_correlations_avx2[dtype];
-#endif
-    return &bw_correlations_baseline[dtype];
+    return &BW_FOR_ISA(bw_correlations)[dtype];
 }
 
 bool bw_can_correlate(bw_dtype dtype) {

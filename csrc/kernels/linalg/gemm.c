@@ -21,13 +21,7 @@ enum {
 };
 
 const bw_gemm_kernels *bw_gemm_kernels_for(bw_dtype dtype) {
-    const bw_gemm_kernels *table = bw_gemm_kernels_baseline;
-#if defined(__x86_64__)
-    const bw_isa isa = bw_isa_current();
-    if (isa == BW_ISA_AVX2) table = bw_gemm_kernels_avx2;
-    if (isa == BW_ISA_AVX512) table = bw_gemm_kernels_avx512;
-#endif
-    return &table[dtype == BW_FLOAT64];
+    return &BW_FOR_ISA(bw_gemm_kernels)[dtype == BW_FLOAT64];
 }
 
 double bw_gemm_cost(const bw_gemm *gemm) {

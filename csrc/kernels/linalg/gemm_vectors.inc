@@ -68,6 +68,7 @@ static void BW_TYPED(combine_rows)(const bw_gemm *gemm, bw_gemm_block block) {
     const int64_t strip_columns = (int64_t)BW_VECTOR_SUMS * BW_LANES, end = block.column + block.columns;
     const int64_t slice = is_cached || gemm->columns <= strip_columns ? BW_PANEL_DEPTH : 8;
     for (int64_t k = 0; k < gemm->depth; k += slice) {
+        if (k > 0 && k % BW_DOT_SLICE == 0 && bw_is_interrupted()) return;
         const int64_t depth = bw_gemm_min(slice, gemm->depth - k);
         const bw_matrix left = bw_matrix_from(gemm->left, 0, k);
         for (int64_t j = block.column; j < end; j += strip_columns) {
@@ -89,7 +90,7 @@ static void BW_TYPED(dot_columns)(const bw_gemm *gemm, bw_gemm_block block) {
     BW_T room[BW_DOT_SLICE];
     BW_T *out = (BW_T *)gemm->out;
     const int64_t step = gemm->right.column_step, end = block.column + block.columns;
-    for (int64_t k = 0; k < gemm->depth; k += BW_DOT_SLICE) {
+    for (int64_t k = 0; k < gemm->depth && (k == 0 || !bw_is_interrupted()); k += BW_DOT_SLICE) {
         const int64_t length = bw_gemm_min(BW_DOT_SLICE, gemm->depth - k);
         const bw_matrix left = bw_matrix_from(gemm->left, 0, k);
         const BW_T *x = BW_TYPED(contiguous)(left.data, left.column_step, length, room);

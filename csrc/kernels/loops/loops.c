@@ -6,12 +6,9 @@ extern const bw_loops bw_loops_baseline, bw_loops_avx2, bw_loops_avx512;
 
 const bw_loops *bw_chosen_loops = &bw_loops_baseline;
 
-#if defined(__x86_64__)
 __attribute__((constructor)) static void choose_loops(void) {
-    if (bw_isa_current() == BW_ISA_AVX2) bw_chosen_loops = &bw_loops_avx2;
-    if (bw_isa_current() == BW_ISA_AVX512) bw_chosen_loops = &bw_loops_avx512;
+    bw_chosen_loops = &BW_FOR_ISA(bw_loops);
 }
-#endif
 
 bw_scalar_op bw_combiner_op(bw_combiner combiner) {
     static const bw_scalar_op ops[BW_COMBINER_COUNT] = {

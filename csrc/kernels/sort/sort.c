@@ -306,9 +306,5 @@ void bw_search_sorted(bw_sequence sorted, bw_sequence values, bool right, int64_
 extern const bw_float_sort bw_float_sorts_baseline[], bw_float_sorts_avx2[], bw_float_sorts_avx512[];
 
 bw_float_sort bw_float_sort_of(bw_dtype dtype) {
-#if defined(__x86_64__)
-    if (bw_isa_current() == BW_ISA_AVX512) return bw_float_sorts_avx512[dtype];
-    if (bw_isa_current() == BW_ISA_AVX2) return bw_float_sorts_avx2[dtype];
-#endif
-    return bw_float_sorts_baseline[dtype];
+    return BW_FOR_ISA(bw_float_sorts)[dtype];
 }

@@ -10,6 +10,15 @@ enum { BW_MOST_PARAMETERS = 3 };
 /* A parameter or a sample, in the low bytes. */
 typedef uint64_t bw_word;
 
+/* One part of an array that is drawn. NumPy cuts narrow integers from words of 32 bits, and what is left of
+ * the last word passes from part to part. */
+typedef struct bw_draw_part {
+    void *out;
+    int64_t count;
+    int pieces_left;
+    uint32_t word;
+} bw_draw_part;
+
 typedef struct bw_distribution bw_distribution;
 struct bw_distribution {
     const char *name;
@@ -17,8 +26,8 @@ struct bw_distribution {
     bw_dtype dtype;
     bw_word (*sample)(bw_generator *generator, const bw_word in[], const bw_distribution *self);
     /* For an array with scalar parameters, if that is quicker than `sample` or gives another stream. */
-    void (*fill)(bw_generator *generator, const bw_word in[], const bw_distribution *self, int64_t count,
-                 void *out);
+    void (*fill)(bw_generator *generator, const bw_word in[], const bw_distribution *self,
+                 bw_draw_part *part);
     const char *symbols[2]; /* of NumPy's functions for those two, without `random_` */
     void (*functions[2])(void);
 };

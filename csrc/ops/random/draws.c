@@ -109,24 +109,24 @@ static bw_status draw_each(bw_long_draw *draws, const bw_distribution *distribut
 }
 
 static void fill(bw_generator *generator, const bw_distribution *distribution, const bw_word in[],
-                 int64_t count, void *out) {
+                 bw_draw_part *part) {
     if (distribution->fill != NULL) {
-        distribution->fill(generator, in, distribution, count, out);
+        distribution->fill(generator, in, distribution, part);
         return;
     }
-    for (int64_t i = 0; i < count; i++) /* each narrower dtype has a `fill` */
-        ((bw_word *)out)[i] = distribution->sample(generator, in, distribution);
+    for (int64_t i = 0; i < part->count; i++) /* each narrower dtype has a `fill` */
+        ((bw_word *)part->out)[i] = distribution->sample(generator, in, distribution);
 }
 
 static bw_status draw_alike(bw_long_draw *draws, const bw_distribution *distribution, const bw_word in[],
                             const bw_tensor *out) {
     const int64_t count = bw_tensor_count(out), size = bw_dtype_size(out->dtype);
-    /* NumPy cuts narrow integers from one word, and drops its rest when it returns. */
-    const int64_t most = size < (int64_t)sizeof(uint32_t) ? count : BW_DRAWS_AT_ONCE;
-    for (int64_t done = 0; done < count; done += most) {
-        const int64_t part = count - done < most ? count - done : most;
-        BW_TRY(bw_long_draw_count(draws, part));
-        fill(draws->generator, distribution, in, part, out->data + done * size);
+    bw_draw_part part = {0};
+    for (int64_t done = 0; done < count; done += part.count) {
+        part.out = out->data + done * size;
+        part.count = count - done < BW_DRAWS_AT_ONCE ? count - done : BW_DRAWS_AT_ONCE;
+        BW_TRY(bw_long_draw_count(draws, part.count));
+        fill(draws->generator, distribution, in, &part);
     }
     return BW_OK;
 }

@@ -29,8 +29,9 @@ static double standard_normal(bw_generator *generator) {
 
 /* Takes no parameters, or a mean and a scale. The spare is left out of all but the ends. */
 static void fill_normals(bw_generator *generator, const bw_word in[], const bw_distribution *self,
-                         int64_t count, void *out) {
-    double *normals = out;
+                         bw_draw_part *part) {
+    const int64_t count = part->count;
+    double *normals = part->out;
     int64_t done = 0;
     if (count > 0 && generator->spare->is_held) normals[done++] = standard_normal(generator);
     for (; done + 1 < count; done += 2)

@@ -61,45 +61,59 @@ static bw_word binomial(bw_generator *generator, const bw_word in[], const bw_di
 }
 
 static void fill_standard(bw_generator *generator, const bw_word in[], const bw_distribution *self,
-                          int64_t count, void *out) {
+                          bw_draw_part *part) {
     (void)in;
-    FILLER(self, void (*)(bits, intptr_t, void *))(&generator->bits, count, out);
+    FILLER(self, void (*)(bits, intptr_t, void *))(&generator->bits, part->count, part->out);
 }
 
 static void fill_normals(bw_generator *generator, const bw_word in[], const bw_distribution *self,
-                         int64_t count, void *out) {
-    fill_standard(generator, in, self, count, out);
+                         bw_draw_part *part) {
+    fill_standard(generator, in, self, part);
     const double mean = bw_real_in(in[0]), scale = bw_real_in(in[1]);
-    for (double *normal = out; normal < (double *)out + count; normal++)
+    for (double *normal = part->out; normal < (double *)part->out + part->count; normal++)
         *normal = mean + scale * *normal;
 }
 
 /* Integers take the least, how far the greatest is from it, and whether to reject by a mask. */
 enum { LEAST, SPAN, IS_MASKED };
 
+static uint64_t mask_of(const bw_word in[]) {
+    return UINT64_MAX >> __builtin_clzll(in[SPAN] | 1);
+}
+
 static bw_word integer(bw_generator *generator, const bw_word in[], const bw_distribution *self) {
     (void)self;
-    const uint64_t mask = UINT64_MAX >> __builtin_clzll(in[SPAN] | 1);
-    return bounded(&generator->bits, in[LEAST], in[SPAN], mask, in[IS_MASKED] != 0);
+    return bounded(&generator->bits, in[LEAST], in[SPAN], mask_of(in), in[IS_MASKED] != 0);
 }
 
 static void fill_integers(bw_generator *generator, const bw_word in[], const bw_distribution *self,
-                          int64_t count, void *out) {
+                          bw_draw_part *part) {
+    typedef void (*function)(bits, uint64_t, uint64_t, intptr_t, bool, void *);
+    FILLER(self, function)(&generator->bits, in[LEAST], in[SPAN], part->count, in[IS_MASKED] != 0, part->out);
+}
+
+/* NumPy's own fillers drop the rest of a word when they return, so an array could not be drawn in parts. */
+static void fill_narrow(bw_generator *generator, const bw_word in[], const bw_distribution *self,
+                        bw_draw_part *part) {
+    typedef uint16_t (*of_16_bits)(bits, uint16_t, uint16_t, uint16_t, bool, int *, uint32_t *);
+    typedef uint8_t (*of_8_bits)(bits, uint8_t, uint8_t, uint8_t, bool, int *, uint32_t *);
+    const uint64_t least = in[LEAST], span = in[SPAN], mask = mask_of(in);
     const bool is_masked = in[IS_MASKED] != 0;
-    if (self->dtype == BW_INT64)
-        FILLER(self, void (*)(bits, uint64_t, uint64_t, intptr_t, bool, void *))(
-            &generator->bits, in[LEAST], in[SPAN], count, is_masked, out);
-    else if (self->dtype == BW_UINT16)
-        FILLER(self, void (*)(bits, uint16_t, uint16_t, intptr_t, bool, void *))(
-            &generator->bits, (uint16_t)in[LEAST], (uint16_t)in[SPAN], count, is_masked, out);
-    else
-        FILLER(self, void (*)(bits, uint8_t, uint8_t, intptr_t, bool, void *))(
-            &generator->bits, (uint8_t)in[LEAST], (uint8_t)in[SPAN], count, is_masked, out);
+    for (int64_t i = 0; i < part->count; i++) {
+        if (self->dtype == BW_UINT16)
+            ((uint16_t *)part->out)[i] =
+                FILLER(self, of_16_bits)(&generator->bits, (uint16_t)least, (uint16_t)span, (uint16_t)mask,
+                                         is_masked, &part->pieces_left, &part->word);
+        else
+            ((uint8_t *)part->out)[i] =
+                FILLER(self, of_8_bits)(&generator->bits, (uint8_t)least, (uint8_t)span, (uint8_t)mask,
+                                        is_masked, &part->pieces_left, &part->word);
+    }
 }
 
 static bw_word narrow_integer(bw_generator *generator, const bw_word in[], const bw_distribution *self) {
     bw_scalar sample = {0};
-    fill_integers(generator, in, self, 1, &sample);
+    fill_narrow(generator, in, self, &(bw_draw_part){.out = &sample, .count = 1});
     return sample.u64;
 }
 
@@ -115,8 +129,10 @@ static bw_word narrow_integer(bw_generator *generator, const bw_word in[], const
     {                                                                                                        \
         #name, "", dtype, sampler, fill_standard, .symbols = {#name, #filler}                                \
     }
-#define INTEGERS(name, dtype, sampler)                                                                       \
-    {#name, "iii", dtype, sampler, fill_integers, .symbols = {NULL, #name "_fill"}}
+#define NARROW(name, dtype)                                                                                  \
+    {                                                                                                        \
+        #name, "iii", dtype, narrow_integer, fill_narrow, .symbols = {NULL, "buffered_" #name}               \
+    }
 
 bw_distribution bw_numpy_distributions[] = {
     STANDARD(standard_uniform, BW_FLOAT64, bw_sample_uniform, standard_uniform_fill),
@@ -125,10 +141,10 @@ bw_distribution bw_numpy_distributions[] = {
     STANDARD(standard_normal_f, BW_FLOAT32, single, standard_normal_fill_f),
     STANDARD(standard_exponential, BW_FLOAT64, real_0, standard_exponential_fill),
     STANDARD(standard_exponential_f, BW_FLOAT32, single, standard_exponential_fill_f),
-    INTEGERS(bounded_uint64, BW_INT64, integer),
-    INTEGERS(bounded_uint16, BW_UINT16, narrow_integer),
-    INTEGERS(bounded_uint8, BW_UINT8, narrow_integer),
-    INTEGERS(bounded_bool, BW_BOOL, narrow_integer),
+    {"bounded_uint64", "iii", BW_INT64, integer, fill_integers, .symbols = {NULL, "bounded_uint64_fill"}},
+    NARROW(bounded_uint16, BW_UINT16),
+    NARROW(bounded_uint8, BW_UINT8),
+    NARROW(bounded_bool, BW_BOOL),
     REAL(standard_cauchy, "", real_0),
     REAL(chisquare, "f", real_1),
     REAL(exponential, "f", real_1),
