@@ -94,7 +94,7 @@ class Function:
         self._deepenings: collections.Counter[Hashable] = collections.Counter()
 
     def emit(self, arguments: Sequence[object]) -> object:
-        """Emit the op, and return the result of the outermost call."""
+        """Emit the op, and return what to `go_on` with."""
         trace = self.trace
         self.wider = _Signature([self.joiner.schema_of(value) for value in arguments])
         types = tuple(carrying.summary(trace, value, 2) for value in arguments)
@@ -113,7 +113,7 @@ class Function:
             trace.loop_seeds, trace.unrolled_trips = outer_seeds, copies
         lives, result = self._take(results)
         self.links.finish_entry(lives)
-        return self._go_on(result)
+        return result
 
     def call(self, arguments: Sequence[object]) -> object:
         """Emit a call from inside the body, and return its result."""
@@ -142,7 +142,7 @@ class Function:
         call = self.links.begin_call(given.sources, signature.written)
         lives, result = self._take(results)
         self.links.end_call(call, lives)
-        return self._go_on(result)
+        return self.go_on(result)
 
     # A function in a loop, or in another function, is traced again with each attempt at that. Seeds let it
     # start from where it ended last time, or the attempts would multiply.
@@ -265,7 +265,8 @@ class Function:
             trace.journal.write(place, assembler.build(schema))
         return assembler.lives, result
 
-    def _go_on(self, result: object) -> object:
+    def go_on(self, result: object) -> object:
+        """Return the result of a call, on the paths where it raised nothing."""
         trace = self.trace
         if self.signature.returns and trace.landings:
             landing.resume(trace)

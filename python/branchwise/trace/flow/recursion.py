@@ -137,7 +137,9 @@ def _as_function(
     emitter = Function(trace, function.__name__, names, run, plan)
     this.call_again = emitter.call
     try:
-        return emitter.emit(values)
+        result = emitter.emit(values)
+        this.call_again = None  # A `finally` that runs next is outside the op.
+        return emitter.go_on(result)
     except TraceError as error:
         if plan.cause is Cause.RUNS_AWAY or any(error is catcher.refusal for catcher in trace.catchers):
             raise
