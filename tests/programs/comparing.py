@@ -234,13 +234,14 @@ def _is_chaotic(code, seed):
 
 
 def _varies(structures, may_filter):
-    """Whether a dict's keys differ between calls. A loop may filter it, and then they are always Python's."""
+    """Whether a length or a dict's keys differ between calls. If a loop decides them, they are Python's."""
     pairs = [[each if isinstance(each, tuple) else (each,) for each in pair] for pair in structures]
+    returned = [(actual, plain) for actual, plain in pairs if plain != (None,)]
     if len({len(actual) for actual, _ in pairs}) > 1:
-        return True
+        return not (may_filter and all(len(actual) == len(plain) for actual, plain in returned))
     for position, keys in enumerate(zip(*(actual for actual, _ in pairs), strict=True)):
         are_true = all(
-            actual[position : position + 1] == plain[position : position + 1] for actual, plain in pairs
+            actual[position : position + 1] == plain[position : position + 1] for actual, plain in returned
         )
         if len(set(keys)) > 1 and not (may_filter and are_true):
             return True

@@ -41,6 +41,9 @@ def note_carry(trace: Tracer, schema: Schema | None, ends: Sequence[object], fin
     sources = [flag for end in ends for flag in _absences(schema, end) if id(flag) in log.collected]
     for flag in _absences(schema, final) if sources else ():
         log.collected[id(flag)], log.carried[id(flag)] = flag, sources
+        match trace.flag_definitions.get(id(flag)):
+            case (_, Value() as opposite, False, True) if not any(flag is source for source in sources):
+                log.carried[id(opposite)] = sources  # That is what the loop gives, and later joins pass on.
 
 
 def _has_absent_slots(schema: Schema | None) -> bool:
