@@ -150,6 +150,11 @@ def masked_potential(points):
 
 
 # name: (function, points, the order up to which NaN will not do)
+def matern(distance):
+    """Its slope at 0 is zero only because those of its factors cancel."""
+    return (1 + distance + distance * distance / 3) * np.exp(-distance)
+
+
 CASES = {
     "squared abs": (lambda x: abs(x) ** 2, [SOME_ZEROS], 2),
     "cubed abs": (lambda x: abs(x) ** 3 + abs(x) ** 4.5, [SOME_ZEROS], 2),
@@ -207,6 +212,25 @@ CASES = {
     "cbrt after a branch": (cubed_in_a_branch, [ZEROS], 0),
     "cbrt after a loop": (cubed_in_a_loop, [ZEROS], 0),
     "cbrt after a product": (lambda x: np.cbrt(EYE @ x**3), [ZEROS], 0),
+    "matern of abs": (lambda x: matern(abs(x)), [SOME_ZEROS], 1),
+    "matern of a norm": (lambda x: matern(linalg.norm(x)), [ZEROS], 1),
+    "matern of a root": (lambda x: matern(np.sqrt((x * x).sum())), [ZEROS], 1),
+    "matern of a hypot": (lambda x: matern(np.hypot(x[0], x[1])), [ZEROS], 1),
+    "matern in a branch": (lambda x: matern(abs(x) if x[1] > 0 else x), [SOME_ZEROS], 1),
+    "huber by minimum": (
+        lambda x: np.minimum(abs(x), 1) ** 2 / 2 + abs(x) - np.minimum(abs(x), 1),
+        [SOME_ZEROS],
+        1,
+    ),
+    "logistic density": (lambda x: -abs(x) - 2 * np.log1p(np.exp(-abs(x))), [SOME_ZEROS], 1),
+    "abs of a norm": (lambda x: np.cos(abs(linalg.norm(x))) + abs(linalg.norm(x)) ** 2, [ZEROS], 1),
+    "floored norm": (lambda x: np.maximum(linalg.norm(x), 0) ** 2, [ZEROS], 1),
+    "matern of a modulus": (lambda x: matern(abs(x[0] + 1j * x[1])), [ZEROS], 1),
+    "matern of std": (lambda x: matern(x.std()), [ONES], 1),
+    "hypot of abs": (lambda x: np.cos(np.hypot(abs(x[0]), abs(x[1]))), [ZEROS], 1),
+    "norm of abs": (lambda x: np.cos(linalg.norm(abs(x))), [ZEROS], 1),
+    "squared norm of abs": (lambda x: linalg.norm(abs(x)) ** 2, [ZEROS], 1),
+    "abs of abs": (lambda x: np.cos(abs(abs(x))), [SOME_ZEROS], 1),
     "squared copysign": (lambda x: np.copysign(x, -1) ** 2, [SOME_ZEROS], 1),
     "cubed cbrt": (lambda x: np.cbrt(x) ** 3, [SOME_ZEROS], 0),
     "cbrt of a cube": (lambda x: np.cbrt(x**3) + np.cbrt(2 * x * x * x), [SOME_ZEROS], 0),

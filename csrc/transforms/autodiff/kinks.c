@@ -401,9 +401,26 @@ static bw_ssa *own_bend(bw_vjp *vjp, int input) {
     return BW_EMIT(vjp, "where", is_flat, bw_real(vjp, 0), bend);
 }
 
-static void reverse_bends(bw_sweep *sweep, const bw_node *node) {
+/* A kink may have a slope of zero by convention. That is no mask for an earlier one, as in `abs(norm(x))`. */
+static void pass_through_kink(bw_sweep *sweep, bw_node *node, bw_ssa *bend) {
+    bw_vjp *vjp = &sweep->vjp;
+    if (!is_root(node) && bw_corner_test(node) != node) return;
+    bw_ssa *is_kink = is_root(node) ? BW_EMIT(vjp, "equal", bw_saved_result(vjp, 0), bw_real(vjp, 0))
+                                    : bw_is_at_corner(vjp, node);
+    bend = BW_EMIT(vjp, "where", is_kink, bend, bw_real(vjp, 0));
+    if (!is_elementwise(node)) bend = bw_fit(vjp, bend, &(bw_sizes){0});
+    for (int input = 0; input < node->input_count; input++) {
+        if (!bends(sweep, node, input)) continue;
+        bw_ssa *one = bw_number(vjp, bw_input_type(vjp, input)->dtype, 1);
+        bw_accumulate(sweep, bw_shadow_of(sweep, node->inputs[input], BW_BEND),
+                      BW_EMIT(vjp, "chain", bend, one));
+    }
+}
+
+static void reverse_bends(bw_sweep *sweep, bw_node *node) {
     bw_ssa *bend = collected(sweep, node->results[0], BW_BEND);
     if (bend != NULL && passes_bends_on(node)) pass_back(sweep, bend, BW_BEND);
+    if (bend != NULL) pass_through_kink(sweep, node, bend);
     if (sweep->vjp.adjoints[0] == NULL) return;
     for (int input = 0; input < node->input_count; input++)
         if (bw_is_curved_after_kink(sweep, node, input))

@@ -148,7 +148,31 @@ static bw_ssa *doubted(bw_forward *self, bw_ssa *total, bw_ssa *is_kink, bw_ssa 
     bw_ssa *motion =
         bw_unknown_slope(vjp, is_kink, BW_EMIT(vjp, "chain", tangent, unknown), bw_displacement(vjp, input));
     bw_ssa *change = bw_unknown_slope(vjp, is_kink, unknown, bw_displacement(vjp, tangent));
-    return BW_EMIT(vjp, "add", total, BW_EMIT(vjp, "add", motion, change));
+    bw_ssa *doubt = BW_EMIT(vjp, "add", motion, change);
+    /* In a reverse sweep the adjoints that come here may cancel. A root there gets a bend, which cannot. */
+    if (self->has_curve_after_kink) doubt = BW_EMIT(vjp, "add", doubt, BW_EMIT(vjp, "sqrt", doubt));
+    return BW_EMIT(vjp, "add", total, doubt);
+}
+
+/* Likewise for a length, whose own rule has a derivative of NaN at zero. */
+static bw_ssa *doubted_at_zero_length(bw_vjp *vjp, bw_ssa *total) {
+    bw_ssa *doubt = BW_EMIT(vjp, "where", is_zero(vjp, vjp->node->results[0]), bw_displacement(vjp, total),
+                            bw_real(vjp, 0));
+    return BW_EMIT(vjp, "add", total, BW_EMIT(vjp, "sqrt", doubt));
+}
+
+static bool is_length(const bw_node *node) {
+    return node->op == &bw_op_length || node->op == &bw_op_hypot ||
+           (node->op == &bw_op_absolute && !is_real(node->inputs[0]));
+}
+
+/* Adds a zero that is curved in an input's tangent. A reverse sweep starts that bend from it. */
+static bw_ssa *with_curve(bw_vjp *vjp, bw_ssa *total, bw_ssa *tangent) {
+    bw_ssa *change = BW_EMIT(vjp, "where", BW_EMIT(vjp, "isfinite", tangent), bw_displacement(vjp, tangent),
+                             bw_real(vjp, 0));
+    bw_ssa *curve = BW_EMIT(vjp, "multiply", change, change);
+    if (vjp->node->op->vjp != bw_vjp_scalar_op) curve = bw_fit(vjp, curve, &(bw_sizes){0});
+    return BW_EMIT(vjp, "add", total, curve);
 }
 
 static bw_ssa *doubt_kinks(bw_forward *self, bw_ssa *total) {
@@ -179,10 +203,14 @@ bw_ssa *bw_mind_kinks(bw_forward *self, bw_ssa *tangent) {
     if (tangent == NULL || !is_real(node->results[0])) return tangent;
     for (int i = 0; i < node->input_count; i++) {
         bw_ssa *own = bw_tangent_of(self, node->inputs[i]);
-        if (own != NULL && own->type->dtype == tangent->type->dtype &&
-            bw_is_curved_after_kink(sweep, node, i))
-            tangent = past_zero_slope(vjp, tangent, node->inputs[i], own);
+        if (own == NULL || own->type->dtype != tangent->type->dtype ||
+            !bw_is_curved_after_kink(sweep, node, i))
+            continue;
+        tangent = past_zero_slope(vjp, tangent, node->inputs[i], own);
+        if (vjp->is_differentiated) tangent = with_curve(vjp, tangent, own);
     }
+    if (vjp->is_differentiated && self->has_curve_after_kink && is_length(node))
+        tangent = doubted_at_zero_length(vjp, tangent);
     if (!is_real_scalar_op(node)) return tangent;
     if (bw_may_cancel(sweep, node)) tangent = one_sided(self, tangent);
     bw_ssa *of_base = bw_tangent_of(self, node->inputs[0]);
