@@ -126,7 +126,7 @@ def draw(trace: Tracer, method: Any, args: Args, kwargs: Kwargs) -> object:
         values = [operands.lift(value) for value in (*args, *kwargs.values())]
         if source and rule and _apply(rule, (source,), tuple(kwargs), values) is not ABSENT:
             return None
-        return _reorder(trace, generator, name, args, kwargs)
+        return branches.split_all(trace, args, lambda *each: _reorder(trace, generator, name, each, kwargs))
 
     def run(*options: object) -> object:
         is_numpy = not isinstance(generator, random.Random)
