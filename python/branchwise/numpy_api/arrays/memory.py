@@ -9,7 +9,7 @@ from numpy.lib import stride_tricks
 
 from branchwise._engine import Value
 from branchwise.base import records
-from branchwise.base.dtypes import DType
+from branchwise.base.dtypes import DType, RealArray
 from branchwise.base.errors import TraceError
 from branchwise.base.index_items import INTEGER, NEW_AXIS, take_bounds
 from branchwise.core import sites
@@ -110,6 +110,21 @@ def _computed_strides(a: Tensor) -> list[Size]:
         elif isinstance(view, Index):
             strides = _indexed_strides(strides, view)
     return strides
+
+
+def laid_out_as(a: Tensor, contents: RealArray) -> RealArray:
+    """Return the known contents of a view with its strides, since those decide whether NumPy copies it."""
+    if not a.views or not contents.size or not a.ndim or not _follows_from_shapes(a):
+        return contents
+    strides = [stride for stride in _computed_strides(a) if type(stride) is int]
+    if len(strides) < a.ndim:
+        return contents
+    spans = [stride * (size - 1) for stride, size in zip(strides, contents.shape, strict=True)]
+    room = np.empty(sum(map(abs, spans)) + contents.itemsize, np.uint8)
+    start = -sum(span for span in spans if span < 0)
+    spread: RealArray = np.ndarray(contents.shape, contents.dtype, room.data, start, strides)
+    spread[...] = contents
+    return spread
 
 
 @array_property("strides")

@@ -25,6 +25,7 @@ from branchwise.core.schemas import is_ragged
 from branchwise.core.structures import MUTABLE_CONTAINERS
 from branchwise.core.symbolic import Mismatch, Symbolic
 from branchwise.core.tensor import Tensor
+from branchwise.numpy_api.arrays import memory
 from branchwise.polyfills import StandIn
 from branchwise.trace.flow import sides
 from branchwise.trace.objects import constness, iteration, iterators, polyfilled, special_methods
@@ -114,6 +115,7 @@ class Evaluation:
             raise value.error()
         if type(value) is Tensor and (known := value.known()) is not None:
             if value.is_array:
+                known = memory.laid_out_as(value, known)
                 self.arrays.append((value, known))
             return known
         if type(value) in (list, tuple):
