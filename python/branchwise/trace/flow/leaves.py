@@ -113,8 +113,10 @@ class Flattener:
             present = dict(zip(parts[0].keys, parts[1], strict=True))
             for key, item in zip(schema.blueprint.keys, schema.items, strict=True):
                 self.add(item, present.get(key, ABSENT))
-        elif len(schema.items) == 1 and type(schema.items[0]) is Many:
+        elif schema.items and type(schema.items[0]) is Many and _is_one_run(schema, parts[1]):
             self._add_run(schema.items[0], parts[1])
+            for item in schema.items[1:]:
+                self.add(item, ABSENT)
         else:
             for position, item in enumerate(schema.items):
                 self.add(item, parts[1][position] if position < len(parts[1]) else ABSENT)
@@ -175,6 +177,12 @@ class Flattener:
             chosen.sources = [a + b for a, b in zip(chosen.sources, other.sources, strict=True)]
         self.values += chosen.values
         self.sources += chosen.sources
+
+
+def _is_one_run(schema: Record, items: Sequence[object]) -> bool:
+    """Whether a join made all these items the first run. A later one may have added slots after that."""
+    pairs = itertools.zip_longest(schema.items, items)
+    return len(schema.items) == 1 or any((type(slot) is Many) != (type(item) is Run) for slot, item in pairs)
 
 
 def scalar_leaf(trace: Tracer, schema: Scalar, value: object) -> Value:
