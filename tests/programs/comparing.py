@@ -30,6 +30,8 @@ ALLOWED_REFUSALS = {
     "a write to a joined container that may have two names": "may have another name too",
     "a list of run-time length that holds a named object": "holds an object that has another name",
     "a list of run-time length that holds such lists": "whose items hold lists of run-time length",
+    "a list of run-time length that holds a shared one": "so does a sequence among its items",
+    "a changed container that a recursion stores outside": "and then stored in an outside object",
 }
 
 

@@ -7,8 +7,9 @@ import signal
 import sys
 import time
 
-from comparing import Verdict, check
+from comparing import Verdict, check, is_suitable
 from generator import generate
+from program_support import compile_program
 from shrinking import shrink
 
 SECONDS_PER_PROGRAM = 5
@@ -32,9 +33,10 @@ def check_in_time(source, absent, smooth, may_not_end=False):
     try:
         return check(source, absent, smooth, may_not_end=may_not_end)
     except _TooSlowError:
-        return Verdict("too slow")
+        pass
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    return Verdict("too slow" if is_suitable(compile_program(source), smooth) else "unsuitable")
 
 
 def report(seed, verdict, options):
