@@ -1,10 +1,22 @@
 /* Regions, and the ops that have them or that call the host. */
+#include "core/stack.h"
 #include "ir/builder_internal.h"
 #include "ir/structure.h"
+
+/* Passes recurse into regions. These bytes cover their frames, with gcc and with clang. */
+enum { SHALLOW = 8, STACK_FOR_LEAVES = 48 << 10, STACK_PER_REGION = 1 << 10 };
+
+static bool fits_stack(int depth) {
+    return depth <= SHALLOW || bw_stack_room() >= STACK_FOR_LEAVES + (size_t)depth * STACK_PER_REGION;
+}
 
 bw_status bw_build_region(bw_builder *builder, bw_region **out, bw_error *err) {
     if (builder->region->depth >= BW_MAX_NESTING)
         return bw_fail(err, BW_REFUSAL, "branches and loops are nested more than %d deep", BW_MAX_NESTING);
+    if (!fits_stack(builder->region->depth))
+        return bw_fail(err, BW_REFUSAL,
+                       "the branches and loops here nest too deeply for this thread's stack. Call "
+                       "`threading.stack_size(8 << 20)` before you start the thread.");
     bw_region *region = bw_arena_alloc(&builder->graph->arena, 1, sizeof *region);
     if (region == NULL) return bw_out_of_memory(err);
     region->parent = builder->region;

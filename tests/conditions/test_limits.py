@@ -87,10 +87,9 @@ def test_a_small_stack_is_refused_before_it_overflows(tmp_path):
     branchy = nested_branches(tmp_path, 300)
     threading.stack_size(128 << 10)
     with ThreadPoolExecutor(1) as pool:
-        for f, args, takes_no_stack_from in [(recurse, (ONE, 900), (3, 12)), (branchy, (ONE,), (3, 13))]:
+        for f, args in [(recurse, (ONE, 900)), (branchy, (ONE,))]:
             decorated = bw.function(f)
-            # Since 3.14, Python's compiler watches the stack itself.
-            if sys.version_info < takes_no_stack_from or (f is branchy and sys.version_info >= (3, 14)):
+            if f is branchy or sys.version_info < (3, 12):  # Later, a call takes none of the thread's stack.
                 with refused("too deeply for (this thread's stack|Python's recursion limit)"):
                     pool.submit(decorated, *args).result()
                 decorated(*args)  # Once it is traced, any thread can run it.
@@ -139,7 +138,8 @@ def test_nested_arguments_and_results():
     for argument in (wrap(ONE, 66), wrap(ONE, 100_000), endless):
         with refused("nested more than 64 deep, or contains itself"):
             identity(argument)
-    with refused("nested more than 200 deep"):
+    # Python 3.12's own limit on C recursion comes first.
+    with refused("nest too deeply" if sys.version_info[:2] == (3, 12) else "nested more than 200 deep"):
         bw.function(wrap)(ONE, 5000)
 
 
