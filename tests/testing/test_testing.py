@@ -115,3 +115,54 @@ def test_check_grads_accepts_right_gradients_to_second_order():
 def test_check_grads_names_the_argument_with_a_wrong_gradient():
     with pytest.raises(AssertionError, match=r"derivative 1 .* in args\[1\]"):
         check_grads(lambda a, b: a * bw.stop_gradient(b), (X, X))
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [("f4", 1e-3), ("f8", 1e-7)])
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_check_grads_sees_a_small_gradient(dtype, scale, share):
+    def f(x):
+        return 0.7 + scale * (share * x + (1 - share) * bw.stop_gradient(x)).sum()
+
+    with pytest.raises(AssertionError, match="finite differences"):
+        check_grads(f, (np.ones(3, dtype),))
+    check_grads(f, (np.ones(3, dtype),), atol=0.1)
+
+
+def test_check_grads_sees_the_gradient_of_a_mean_of_many():
+    with pytest.raises(AssertionError, match="finite differences"):
+        check_grads(lambda x: 1 + bw.stop_gradient(x).mean(), (np.zeros(2000, "f4"),))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.tanh(x + 10) - 1,
+        lambda x: (x - np.float32(X)) ** 3,
+        lambda x: bw.nn.softmax(x).sum(),
+        lambda x: 1000 + x / 1000,
+        np.sign,
+    ],
+)
+def test_check_grads_allows_for_the_error_of_the_differences(f):
+    check_grads(f, (np.float32(X),))
+
+
+def test_check_grads_moves_variables_however_they_are_reached():
+    weight = bw.Variable(X)
+    check_grads(lambda _: np.sin(weight) * weight, ([weight],), order=2)
+    with pytest.raises(AssertionError, match=r"args\[0\]\[0\] is 0,"):
+        check_grads(lambda _: bw.stop_gradient(np.sin(weight)), ([weight],))
+    assert weight.numpy().tolist() == X.tolist()
+
+
+def test_a_widened_float_has_the_tolerance_of_its_source():
+    def f(x, scale):
+        return float((x * _when_traced(x, scale, 1)).sum())
+
+    def widened_first(x):
+        return f(x.astype(float), 1 + 1e-6)
+
+    assert_matches_eager(f, np.float32(X), 1 + 1e-6)
+    for call in ((f, np.float32(X), 1.01), (f, X, 1 + 1e-6), (widened_first, np.float32(X))):
+        with pytest.raises(AssertionError, match="differs"):
+            assert_matches_eager(*call)

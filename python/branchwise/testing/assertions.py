@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from branchwise import _engine
+from branchwise.base import listing
 from branchwise.base.errors import TraceError
 from branchwise.core import structures
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.jit.decorator import Function, Method, Modes, eager, function
 from branchwise.jit.variable import Variable
 from branchwise.testing import snapshots
-from branchwise.testing.differences import Comparison
+from branchwise.testing.differences import Comparison, inherited_tolerance
 
 _LINES_SHOWN = 10
 
@@ -66,12 +67,20 @@ def checked_call(
     if isinstance(error, TraceError):
         raise error
 
-    if type(error).__name__ != type(wanted_error).__name__:
-        found = [f"the graph {_ending(error)}, and Python {_ending(wanted_error)}"]
-    else:
-        found = list(Comparison(f._absent == "pad", rtol, atol).differences(_frozen(got), want, "result"))
-    for cell, value in zip(state, wanted_state, strict=True):
-        found += Comparison(False, rtol, atol).differences(_frozen(cell.read(), 1), value, cell.name)
+    def differences(least_rtol: float) -> Iterator[str]:
+        exact = Comparison(False, rtol, atol, least_rtol)
+        if type(error).__name__ != type(wanted_error).__name__:
+            yield f"the graph {_ending(error)}, and Python {_ending(wanted_error)}"
+        else:
+            padded = exact._replace(allows_padding=f._absent == "pad")
+            yield from padded.differences(_frozen(got), want, "result")
+        for cell, value in zip(state, wanted_state, strict=True):
+            yield from exact.differences(_frozen(cell.read(), 1), value, cell.name)
+
+    found = list(differences(0.0))
+    if found:  # A float64 sum of float32 losses has float32's rounding.
+        graphs = (listing.of(entry.traced.program) for entry in f._entries)
+        found = list(differences(max(map(inherited_tolerance, graphs), default=0.0)))
     if found:
         lines = itertools.islice(dict.fromkeys(found), _LINES_SHOWN)
         raise AssertionError(f"{f._label} differs from plain Python:\n  " + "\n  ".join(lines)) from error

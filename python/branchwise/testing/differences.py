@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from branchwise.base import listing
 from branchwise.core import structures
 from branchwise.core.structures import Blueprint
 
@@ -33,12 +34,29 @@ def is_padding(value: object) -> bool:
     return value is None or (parts is not None and all(map(is_padding, parts[1])))
 
 
+def inherited_tolerance(graph: listing.Region) -> float:
+    """Return the tolerance of the least precise floats that a graph computes and then widens, or 0."""
+    nodes, loosest = list(graph.walk()), 0.0
+    computed = {result.id for node in nodes for result in node.results}
+    for node in nodes:
+        if node.regions:  # Its inputs and results need have nothing to do with each other.
+            continue
+        made = min((_TOLERANCES.get(result.dtype.name, 1.0) for result in node.results), default=1.0)
+        taken = [_TOLERANCES.get(value.dtype.name, 0.0) for value in node.inputs if value.id in computed]
+        loosest = max([loosest, *(tolerance for tolerance in taken if tolerance > made)])
+    return loosest
+
+
 class Comparison(NamedTuple):
-    """Compares values. `None` for a tolerance is the default for the dtype."""
+    """Compares values. `None` for a tolerance is the default for the dtype.
+
+    `least_rtol` raises the defaults, for values that were computed in less precision than they have.
+    """
 
     allows_padding: bool
     rtol: float | None = None
     atol: float | None = None
+    least_rtol: float = 0.0
 
     def differences(self, got: object, want: object, name: str, depth: int = 0) -> Iterator[str]:
         """Yield one line for each part of the graph's value, `got`, that is not Python's."""
@@ -107,7 +125,7 @@ class Comparison(NamedTuple):
             return
         wrong = mine != theirs
         if mine.dtype.name in _TOLERANCES:
-            rtol = _TOLERANCES[mine.dtype.name] if self.rtol is None else self.rtol
+            rtol = max(_TOLERANCES[mine.dtype.name], self.least_rtol) if self.rtol is None else self.rtol
             scale = float(np.abs(theirs[np.isfinite(theirs)].astype(complex)).max(initial=0))
             atol = rtol * max(scale, 1e-3) if self.atol is None else self.atol
             wrong = ~np.isclose(mine, theirs, rtol=rtol, atol=atol, equal_nan=True)

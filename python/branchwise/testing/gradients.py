@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,11 @@ _DEFAULTS = {
     np.dtype(np.float32): (1e-2, 2e-2),
     np.dtype(np.float64): (1e-6, 1e-5),
 }
+# The fractions of a step whose differences are compared. Rounding could scale exactly with powers of 2.
+_FRACTIONS = np.array([1.0, 0.71, 0.47, 0.29])
+_MARGIN = 4  # How many times its measured error an estimate may be off.
+
+Leaf = RealArray | Variable
 
 
 def check_grads(
@@ -32,8 +38,9 @@ def check_grads(
     """Check the derivatives of `f` at `args`, up to `order`, against central differences.
 
     Arguments and results may be nests. Each real or complex argument is moved along a seeded random
-    direction, in steps of `eps`. Keep `args` further than that from a kink or a branch's boundary, and prefer
-    float64.
+    direction, in steps of `eps`. A Variable is moved in place, however `f` reaches it, and then restored.
+    Keep `args` further than `eps` from a kink or a branch's boundary, and prefer float64. By default `atol`
+    is the error that the differences are measured to have, so small gradients are checked too.
     """
     __tracebackhide__ = True
     if not isinstance(args, tuple):
@@ -43,29 +50,106 @@ def check_grads(
     floats = _float_leaves(args, "args")
     if not floats:
         raise ValueError("there is no float argument to differentiate")
-    names, point = list(floats), tuple(np.array(leaf) for leaf in floats.values())
-    step, tolerance = max(_DEFAULTS[leaf.real.dtype] for leaf in point)
-    step, rng = eps or step, np.random.default_rng(0)
+    names = list(floats)
+    point = tuple(leaf if isinstance(leaf, Variable) else np.array(leaf) for leaf in floats.values())
+    step, tolerance = max(_DEFAULTS[np.finfo(leaf.dtype).dtype] for leaf in point)
+    step, rtol, rng = eps or step, tolerance if rtol is None else rtol, np.random.default_rng(0)
 
-    def outputs(*leaves: RealArray) -> object:
+    def outputs(*leaves: Leaf) -> object:
         return f(*_with_floats(args, list(leaves)))
 
+    saved = [(leaf, leaf.numpy()) for leaf in point if isinstance(leaf, Variable)]
+
+    def evaluate(function: Callable[..., Any], position: int = 0, offset: RealArray | None = None) -> Any:
+        try:
+            return function(*(_copies(point) if offset is None else _moved(point, position, offset)))
+        finally:
+            for variable, values in saved:
+                variable.assign(values)
+
     for derivative in range(1, order + 1):
-        scalar = _projected(outputs, point, rng)
-        outputs = grad(scalar, argnums=tuple(range(len(point))))
-        for position, slope in enumerate(outputs(*point)):
+        projection = _Projection(outputs, evaluate(outputs), rng)
+        outputs = grad(projection.scalar, argnums=tuple(range(len(point))))
+        for position, slope in enumerate(evaluate(outputs)):
             direction = _random_like(slope, rng)
             direction /= np.linalg.norm(direction) or 1
-            moved = (_moved(point, position, sign * step * direction) for sign in (1, -1))
-            ahead, behind = (float(scalar(*leaves)) for leaves in moved)
-            want, got = (ahead - behind) / (2 * step), float(np.sum(slope * direction).real)
-            if not np.isclose(
-                got, want, rtol=tolerance if rtol is None else rtol, atol=tolerance if atol is None else atol
-            ):
+            line = _Line(functools.partial(evaluate, projection.scalar, position), direction, projection)
+            want, got = line.difference(step), float(np.sum(slope * direction).real)
+            if want and np.isclose(got, want, rtol=rtol, atol=0):
+                continue
+            if atol is None:
+                want, error = line.best_estimate(step, is_slope_claimed=bool(got))
+            allowed = np.fmin(error, tolerance) if atol is None else atol
+            if not np.isclose(got, want, rtol=rtol, atol=allowed):
                 raise AssertionError(
                     f"derivative {derivative} along a random direction in {names[position]} is {got:.8g}, "
                     f"but finite differences give {want:.8g}"
                 )
+
+
+class _Projection:
+    """A random weighted sum of all the float results of a function."""
+
+    def __init__(self, outputs: Callable[..., object], example: object, rng: np.random.Generator) -> None:
+        results = _floats(example)
+        if not results:
+            raise ValueError("the function has no float result to differentiate")
+        weights = [_random_like(result, rng) for result in results]
+
+        def scalar(*leaves: Leaf) -> object:
+            found = _floats(outputs(*_copies(leaves)))
+            return sum(np.sum(result * weight).real for result, weight in zip(found, weights, strict=True))
+
+        self.scalar = scalar
+        self.rounding = 0.0  # What one rounding of each result does to the sum.
+        self.unit_rounding = 0.0  # The same, if the results were near 1.
+        for result, weight in zip(map(np.asarray, results), weights, strict=True):
+            precision = float(np.finfo(result.dtype).eps)
+            self.rounding += precision * float(np.linalg.norm(result * weight))
+            self.unit_rounding += precision * float(np.linalg.norm(weight))
+
+
+class _Line(NamedTuple):
+    """A projection along one direction of length 1, in one argument."""
+
+    value_at: Callable[[RealArray], Any]
+    direction: RealArray
+    projection: _Projection
+
+    def _at(self, distance: float) -> float:
+        return float(self.value_at(distance * self.direction))
+
+    def difference(self, step: float) -> float:
+        """Return the central difference."""
+        return (self._at(step) - self._at(-step)) / (2 * step)
+
+    def _estimate(self, step: float, is_slope_claimed: bool) -> tuple[float, float]:
+        """Return the central difference, and how far rounding, curvature and kinks may have moved it."""
+        steps = step * _FRACTIONS
+        ahead, behind = (np.array([self._at(sign * each) for each in steps]) for sign in (1, -1))
+        with np.errstate(all="ignore"):
+            slopes = (ahead - behind) / (2 * steps)
+            # The gap between the two sides' slopes shrinks with the step, except for the part of a kink.
+            gaps = (ahead + behind - 2 * self._at(0)) / steps
+            kink = abs(gaps[-1] * steps[0] - gaps[0] * steps[-1]) / (steps[0] - steps[-1])
+            rounding = self.projection.rounding
+            if is_slope_claimed and not slopes.all():  # As in `tanh(x) - 1`, larger terms may absorb a step.
+                rounding += _MARGIN * self.projection.unit_rounding
+            return float(slopes[0]), float(_MARGIN * np.ptp(slopes) + kink + rounding / step)
+
+    def best_estimate(self, step: float, is_slope_claimed: bool) -> tuple[float, float]:
+        """Return the slope and its error.
+
+        In a large argument each element takes a tiny part of a step, whose effect rounding may hide. Then
+        a step that moves no element by more than `step` tells more.
+        """
+        slope, error = self._estimate(step, is_slope_claimed)
+        largest = float(np.abs(self.direction).max(initial=0))
+        if 0 < largest < 1 / _MARGIN and abs(slope) < _MARGIN * error:
+            far_slope, far_error = self._estimate(step / largest, is_slope_claimed)
+            if far_error < error and abs(far_slope - slope) <= error:
+                return far_slope, far_error
+        return slope, error
 
 
 def _random_like(example: RealArray, rng: np.random.Generator) -> RealArray:
@@ -73,26 +157,19 @@ def _random_like(example: RealArray, rng: np.random.Generator) -> RealArray:
     return real + 1j * rng.standard_normal(real.shape) if np.iscomplexobj(example) else real
 
 
-def _moved(point: tuple[RealArray, ...], position: int, offset: RealArray) -> list[RealArray]:
-    leaves = list(point)
-    leaves[position] = np.array(leaves[position] + offset, leaves[position].dtype)
+def _copies(leaves: Sequence[Leaf]) -> list[Leaf]:
+    """Return arguments that a function may write to. A Variable is known by its identity, so it stays."""
+    return [leaf if isinstance(leaf, Variable) else np.copy(leaf) for leaf in leaves]
+
+
+def _moved(point: Sequence[Leaf], position: int, offset: RealArray) -> list[Leaf]:
+    leaves, leaf = list(point), point[position]
+    values = np.array(np.asarray(leaf) + offset, leaf.dtype)
+    if isinstance(leaf, Variable):
+        leaf.assign(values)
+    else:
+        leaves[position] = values
     return leaves
-
-
-def _projected(
-    outputs: Callable[..., object], point: tuple[RealArray, ...], rng: np.random.Generator
-) -> Callable[..., Any]:
-    """Return a scalar function: a random weighted sum of all the float results."""
-    examples = _floats(outputs(*(leaf.copy() for leaf in point)))
-    if not examples:
-        raise ValueError("the function has no float result to differentiate")
-    weights = [_random_like(example, rng) for example in examples]
-
-    def scalar(*leaves: RealArray) -> object:
-        results = _floats(outputs(*[np.copy(leaf) for leaf in leaves]))
-        return sum(np.sum(result * weight).real for result, weight in zip(results, weights, strict=True))
-
-    return scalar
 
 
 def _is_float(value: object) -> bool:
@@ -103,7 +180,7 @@ def _floats(nest: object) -> list[Any]:
     return [leaf for leaf in nests.flatten(nest) if _is_float(leaf)]
 
 
-def _with_floats(nest: object, arrays: list[RealArray]) -> Any:
+def _with_floats(nest: object, arrays: list[Any]) -> Any:
     def replaced(leaf: object) -> object:
         if not _is_float(leaf):
             return leaf
