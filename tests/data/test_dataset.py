@@ -226,3 +226,13 @@ def test_an_abandoned_or_failed_iterator_leaves_no_thread(step):
 
 def test_the_package_loads_on_first_use():
     assert bw.data.Dataset is Dataset
+
+
+def test_pandas_is_read_by_position():
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"text": ["a", "b"], "label": [0, 1], "score": [0.5, 1.5]}, index=[1, 0])
+    assert list(Dataset.from_sequence(frame.text)) == ["a", "b"]
+    rows = list(Dataset.from_sequence(frame))
+    assert rows == frame.to_dict("records") and rows[0]["label"].dtype == np.int64
+    with pytest.raises(ValueError, match="names of their own"):
+        list(Dataset.from_sequence(frame[["text", "text"]]))

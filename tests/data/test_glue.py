@@ -157,3 +157,14 @@ def test_bad_conversions(tokenizer, label, max_length, task, message):
     examples = Dataset.from_sequence([{"sentence": "good", "label": label}])
     with pytest.raises(ValueError, match=message):
         list(glue.convert_examples_to_features(examples, tokenizer, max_length, task))
+
+
+def test_padding_takes_the_names_of_transformers(tokenizer):
+    def length(padding):
+        examples = Dataset.from_sequence([{"sentence": "a", "label": 1}])
+        features = glue.convert_examples_to_features(examples, tokenizer, 9, "sst-2", padding=padding)
+        return len(next(iter(features))[0]["input_ids"])
+
+    assert length("do_not_pad") == length(False) < length("max_length") == 9
+    with pytest.raises(ValueError, match=r"'longest'.*padded_batch"):
+        length("longest")

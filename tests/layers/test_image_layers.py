@@ -41,7 +41,8 @@ def assert_close(got, want):
 
 def with_random_weights(layer, x):
     layer.build(x.shape)
-    layer.set_weights([normal(*weight.shape) for weight in layer.weights])
+    drawn = [(weight.name, normal(*weight.shape)) for weight in layer.weights]
+    layer.set_weights([np.abs(values) if name == "moving_variance" else values for name, values in drawn])
     return layer
 
 

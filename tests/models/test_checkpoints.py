@@ -155,3 +155,11 @@ def test_weights_of_0_1_0_load():
     saved, model = pickle.loads((RELEASED / "models.pickle").read_bytes())["gpt2"], bw.models.GPT2(CONFIG)
     model.load_weights(RELEASED / "gpt2.safetensors")
     np.testing.assert_allclose(model(np.array(saved["ids"])), saved["output"], atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["gpt2", "bert", "masked", "classifier"])
+def test_a_pickle_of_0_1_0_makes_a_checkpoint(tmp_path, name):
+    saved = pickle.loads((RELEASED / "models.pickle").read_bytes())[name]
+    saved["model"].save_pretrained(tmp_path)
+    output = saved["model"].from_pretrained(tmp_path)(np.array(saved["ids"]))
+    np.testing.assert_allclose(output if name == "gpt2" else output[0], saved["output"], atol=1e-5)

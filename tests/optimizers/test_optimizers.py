@@ -94,6 +94,7 @@ def test_an_optimizer_follows_its_formula(name):
     assert (int(weights[2]), int(optimizer.iterations), graph.trace_count) == (7, 4, 1)
 
 
+@pytest.mark.filterwarnings("ignore:this optimizer is at step 1")
 def test_variables_passed_as_arguments_keep_their_own_state():
     optimizer, first, second = optimizers.SGD(0.1, 0.9), bw.Variable(START), bw.Variable(START)
     step = bw.function(lambda weights, g: optimizer.apply({"w": g}, weights))
@@ -211,3 +212,12 @@ def test_an_accuracy_accumulates(metric, labels, predictions):
     assert bw.function(metric)(np.array(labels), np.array(predictions), np.array([0, 0, 5])) == 2 / 8
     metric.reset_state()
     assert metric.result() == 0
+
+
+@pytest.mark.parametrize("wrap", [bw.function, lambda f: f])
+def test_a_step_on_other_variables_warns(wrap):
+    optimizer, first, second = optimizers.SGD(1.0), bw.Variable(1.0), bw.Variable(1.0)
+    optimizer.apply([1.0], [first])
+    with pytest.warns(UserWarning, match="at step 1 from training other weights") as seen:
+        wrap(lambda: optimizer.apply([1.0], [second]))()
+    assert (float(second), int(optimizer.iterations), seen[0].filename) == (0, 2, __file__)

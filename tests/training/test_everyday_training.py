@@ -121,3 +121,48 @@ def test_utilities():
     assert [part.tolist() for part in next(iter(windows))] == [[[1, 4], [3, 6], [5, 8]], [10, 30, 50]]
     seeded = bw.initializers.HeNormal(seed=1)
     np.testing.assert_equal(seeded((2, 2)), seeded((2, 2)))
+
+
+def test_a_schedule_that_another_model_has_used_is_refused():
+    optimizer = bw.optimizers.SGD(bw.optimizers.schedules.CosineDecay(0.1))
+    first, second = line(), line()
+    for _ in range(2):
+        first.compile(optimizer, "mse")
+        first.fit(X, X, verbose=0)
+    second.compile(optimizer, "mse")
+    with pytest.raises(ValueError, match=r"at step 2 .* new optimizer"):
+        second.fit(X, X, verbose=0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"sample_weight": [1, np.nan, 1, 1]}, ValueError, r"sample_weight must be finite.* nan at \[1\]"),
+        ({"validation_data": (X, X, X + np.inf)}, ValueError, "sample_weight must be finite"),
+        ({"class_weight": {2: 9}}, ValueError, "the class 2, but the model's are 0 to 1"),
+        ({"class_weight": {-1: 9}}, ValueError, "the class -1"),
+        ({"x": np.array(list("abcd"), object)}, bw.FeedError, "x holds text"),
+        ({"x": [[1], [2, 3], [4], [5]]}, ValueError, "the rows of x differ in length"),
+        ({"x": iter([(X, X)]), "y": None}, TypeError, "from_generator"),
+        ({"steps_per_epoch": 1}, ValueError, "needs x to be a Dataset"),
+    ],
+)
+def test_bad_data_are_named(arguments, error, message):
+    model = bw.Sequential([layers.Dense(1)])
+    model.compile("sgd", bw.losses.BinaryCrossentropy(from_logits=True))
+    with pytest.raises(error, match=message):
+        model.fit(**{"x": X, "y": X} | arguments, verbose=0)
+    assert int(model.optimizer.iterations) == 0
+
+
+def test_a_loss_weight_must_be_finite():
+    with pytest.raises(ValueError, match="loss_weights must be finite"):
+        line().compile("sgd", "mse", loss_weights=[np.nan])
+
+
+def test_columns_of_objects_are_read_as_their_items():
+    rows = np.fromiter(([1.0], [2.0]), object)
+    for model in (line(), bw.Sequential([layers.Dense(1)])):
+        model.compile("sgd", "mse")
+        want = model.evaluate(np.array([[1.0], [2.0]]), np.array([3, 4]), verbose=0)
+        assert model.evaluate(rows, np.array([3, 4], object), verbose=0) == want

@@ -143,7 +143,10 @@ class Dataset(elements.Stream):
 
     @staticmethod
     def from_sequence(sequence: Any) -> Dataset:
-        """The items of anything with `__len__` and `__getitem__`, like a Hugging Face or PyTorch dataset."""
+        """The items of anything with `__len__` and `__getitem__`, like a Hugging Face or PyTorch dataset.
+
+        A pandas object is read by position, whatever its index. A row of a DataFrame is a dict.
+        """
         if not hasattr(sequence, "__len__") or not hasattr(sequence, "__getitem__"):
             raise TypeError(
                 f"from_sequence needs `__len__` and `__getitem__`, and a {type(sequence).__name__} lacks "
@@ -155,8 +158,9 @@ class Dataset(elements.Stream):
             )
 
         def read() -> Iterator[object]:
+            item_at = elements.by_position(sequence)
             for index in builtins.range(len(sequence)):
-                yield elements.as_element(sequence[index], f"item {index} of the sequence")
+                yield elements.as_element(item_at(index), f"item {index} of the sequence")
 
         return Dataset(read, lambda: Extent(len(sequence)))
 

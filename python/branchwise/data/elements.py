@@ -73,6 +73,21 @@ def as_columns(value: object) -> object:
     return array.copy() if may_change else array
 
 
+def by_position(sequence: Any) -> Callable[[int], object]:
+    """Return the function that reads a sequence's items. In pandas, a subscript is a label."""
+    if not hasattr(type(sequence), "iloc"):
+        return lambda index: sequence[index]
+    if not hasattr(type(sequence), "columns"):
+        return lambda index: sequence.iloc[index]
+    # Column by column, since a row has one dtype for all.
+    columns = {name: column.iloc for name, column in sequence.items()}
+    if len(columns) < len(sequence.columns):
+        raise ValueError(
+            f"the columns of a DataFrame need names of their own, unlike {list(sequence.columns)}"
+        )
+    return lambda index: {name: column[index] for name, column in columns.items()}
+
+
 def call(function: Callable[..., Result], element: object) -> Result:
     """Call a step's function. A plain tuple is its arguments."""
     return function(*element) if type(element) is tuple else function(element)

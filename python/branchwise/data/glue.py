@@ -187,6 +187,15 @@ def _configured(tokenizer: Any, max_length: int, is_pair: bool, padding: bool) -
     return own
 
 
+def _is_padded(padding: object) -> bool:
+    if padding not in (True, "max_length", False, None, "do_not_pad"):
+        raise ValueError(
+            f"padding must be True, 'max_length', False or 'do_not_pad', not {padding!r}. To pad each batch "
+            "to its longest row, pass False and use `padded_batch`."
+        )
+    return padding in (True, "max_length")
+
+
 def _field(example: object, key: str, task: str) -> Any:
     """Return one value, also from the vector of one that `parse_example` makes of it."""
     if not isinstance(example, Mapping) or key not in example:
@@ -200,17 +209,17 @@ def _field(example: object, key: str, task: str) -> Any:
 
 
 def convert_examples_to_features(
-    dataset: Dataset, tokenizer: Any, max_length: int, task: str, *, padding: bool = True
+    dataset: Dataset, tokenizer: Any, max_length: int, task: str, *, padding: bool | str = True
 ) -> Dataset:
     """Return `(inputs, label)` for each example, lazily and with the same count.
 
     The inputs are `input_ids`, `attention_mask` and `token_type_ids`: int32 vectors of `max_length`, or
-    without `padding` of at most that, for `padded_batch`.
+    with `padding=False` or `"do_not_pad"` of at most that, for `padded_batch`.
     """
     layout = _find_task(task)
     if not isinstance(dataset, Dataset):
         raise TypeError(f"expected a Dataset, not a {type(dataset).__name__}: use Dataset.from_sequence")
-    encoder = _configured(tokenizer, max_length, len(layout.texts) == 2, padding)
+    encoder = _configured(tokenizer, max_length, len(layout.texts) == 2, _is_padded(padding))
 
     def convert(example: object) -> tuple[dict[str, Array], np.float32 | np.int64]:
         encoding = encoder.encode(*(_field(example, key, task) for key in layout.texts))

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from branchwise.base.compact import checked_storage
 from branchwise.models import labels, sources
+from branchwise.nn import checks
 
 # The values of a setting that ask for what a model does anyway. `None` always does.
 Supported = Mapping[str, tuple[object, ...]]
@@ -28,11 +29,21 @@ _KEYWORDS: Supported = {
     "trust_remote_code": (False,),
     "use_safetensors": (True,),
 }
+# What `config.json` says of its own folder, and so not of one that is written later.
+_ABOUT_THE_FILES = frozenset(
+    "architectures auto_map custom_pipelines dtype model_type torch_dtype transformers_version "
+    "transformers_weights _commit_hash _name_or_path".split()
+)
+_PROBLEM_TYPES = dict.fromkeys(("regression", "single_label_classification", "multi_label_classification"))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PreTrainedConfig:
-    """The settings that every pretrained model has. Change one with `dataclasses.replace`."""
+    """The settings that every pretrained model has. Change one with `dataclasses.replace`.
+
+    `extra` holds what else `config.json` has, to be saved again. Neither it nor `problem_type` has an effect
+    here: the loss is what `compile` is given.
+    """
 
     model_type: ClassVar[str]
     _supported: ClassVar[Supported] = {}  # Settings that are not fields, and that are refused unless idle.
@@ -45,10 +56,33 @@ class PreTrainedConfig:
     id2label: dict[int, str] | None = dataclasses.field(default=None, hash=False)
     label2id: dict[str, int] | None = dataclasses.field(default=None, hash=False)
     problem_type: str | None = None
+    extra: dict[str, Any] | None = dataclasses.field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         for name, value in labels.completed(self.num_labels, self.id2label, self.label2id).items():
             object.__setattr__(self, name, value)
+        if self.problem_type is not None:
+            checks.look_up(self.problem_type, _PROBLEM_TYPES, "problem_type")
+        if self.problem_type == "single_label_classification" and self.num_labels == 1:
+            raise ValueError("problem_type='single_label_classification' needs at least 2 labels")
+        if self.extra is not None:
+            self._check_extra(self.extra)
+
+    def _check_extra(self, extra: object) -> None:
+        if not isinstance(extra, dict) or not all(isinstance(name, str) for name in extra):
+            raise ValueError(f"extra must be a dict with strings as keys, not {extra!r:.60}")
+        if taken := extra.keys() - self._unknown(extra).keys():
+            raise ValueError(f"extra cannot hold {', '.join(sorted(taken))}, which the model itself decides")
+        for name, values in {**_IN_ANY_MODEL, **self._supported}.items():
+            _require_supported("extra has", name, extra.get(name), values)
+
+    @classmethod
+    def _unknown(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the entries of a `config.json` that belong in `extra`."""
+        known = {field.name for field in dataclasses.fields(cls)} | {*cls._aliases, *_ABOUT_THE_FILES}
+        if stored.get("extra") is not None:  # That name means nothing in a file.
+            known.remove("extra")
+        return {name: value for name, value in stored.items() if name not in known}
 
     def __getattr__(self, name: str) -> Any:
         if name not in self._aliases:
@@ -65,7 +99,12 @@ class PreTrainedConfig:
         unset = {field.name for field in dataclasses.fields(self) if field.default is None}
         settings = {"model_type": self.model_type, **dataclasses.asdict(self)}
         del settings["num_labels"]  # `id2label` tells.
-        return {name: value for name, value in settings.items() if value is not None or name not in unset}
+        if labels.contradict(self.id2label, self.label2id):  # One was changed in place.
+            settings["label2id"] = labels.inverse(settings["id2label"])
+        extra = settings.pop("extra") or {}
+        return {
+            name: value for name, value in settings.items() if value is not None or name not in unset
+        } | extra
 
     @classmethod
     def _changed(cls, settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -121,6 +160,9 @@ class Request:
         if unknown := changes.keys() - {*fields, *supported}:
             raise TypeError(f"from_pretrained does not support {', '.join(sorted(unknown))}")
         settings = kind._unaliased(self.base()) | changes
+        if "extra" not in changes:
+            extra = kind._unknown(self.stored) if self._given is None else self._given.extra or {}
+            settings["extra"] = {name: value for name, value in extra.items() if name not in changes} or None
         for name, values in supported.items():
             origin = "from_pretrained got" if name in changes else f"{self.files.source} has"
             _require_supported(origin, name, settings.get(name), values)

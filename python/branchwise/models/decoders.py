@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from branchwise.layers.initializers import Initializer
 from branchwise.models import configs, heads, parts, sources
-from branchwise.models.generation.config import GenerationConfig
+from branchwise.models.generation.config import GenerationConfig, unknown
 from branchwise.models.generation.language_model import Cache, LanguageModel, cached_length
 from branchwise.models.pretrained import PreTrainedModel
 from branchwise.nn import checks
@@ -188,12 +188,21 @@ class CausalLM(heads.WordScorer, LanguageModel):
         changes = {name: request.changes[name] for name in _TOKEN_IDS if name in request.changes}
         model = super()._load(request)
         model.generation_config = GenerationConfig.from_dict(defaults | changes)
+        if path is not None:
+            model.generation_config.extra = unknown(defaults) or None
         return model
+
+    def _adopt(self, config: Any) -> None:
+        for name in _TOKEN_IDS:  # As with the keywords of `from_pretrained`.
+            if getattr(config, name) != getattr(self.config, name):
+                setattr(self.generation_config, name, getattr(config, name))
+        super()._adopt(config)
 
     def save_pretrained(self, save_directory: str | os.PathLike[str]) -> None:
         """Write a folder that `from_pretrained` reads, with `generation_config.json`."""
+        text = sources.json_text(self.generation_config.to_dict())
         super().save_pretrained(save_directory)
-        sources.write_json(Path(save_directory, "generation_config.json"), self.generation_config.to_dict())
+        sources.write_text(Path(save_directory, "generation_config.json"), text)
 
 
 class SequenceClassifier(heads.Classifier):

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
-from branchwise.layers import Dropout, Embedding
+from branchwise.layers import Dense, Dropout, Embedding
 from branchwise.layers.initializers import Initializer
 from branchwise.models import parts
 from branchwise.models.checkpoints import Checkpoint, StoredAxes
@@ -87,6 +87,12 @@ class WordScorer(WithHead):
         return super()._to_fill(config, checkpoint, **kwargs)
 
 
+def _with_labels(config: Any, count: int) -> Any:
+    if count == config.num_labels:
+        return config
+    return dataclasses.replace(config, num_labels=count, id2label=None, label2id=None)
+
+
 class Classifier(WithHead):
     """Scores `num_labels` classes. A checkpoint without such a head gets a random one."""
 
@@ -101,9 +107,19 @@ class Classifier(WithHead):
         if num_labels is None:
             num_labels = config.num_labels or 2
         self.num_labels = checks.positive_integer(num_labels, "num_labels")
-        if num_labels != config.num_labels:
-            config = dataclasses.replace(config, num_labels=self.num_labels, id2label=None, label2id=None)
-        super().__init__(config, initializer=initializer)
+        super().__init__(_with_labels(config, self.num_labels), initializer=initializer)
+
+    def _completed(self, config: Any) -> Any:
+        return _with_labels(config, config.num_labels or self.num_labels)
+
+    def _adopt(self, config: Any) -> None:
+        super()._adopt(config)
+        self.num_labels = config.num_labels
+
+    def _config_to_save(self) -> Any:
+        """A head that was replaced by a wider or a narrower one has its own number of labels."""
+        is_dense = isinstance(self.classifier, Dense)
+        return _with_labels(self.config, self.classifier.units) if is_dense else self.config
 
     def _make_head(self, make: parts.Maker) -> None:
         self.dropout = Dropout(self._dropout_rate())

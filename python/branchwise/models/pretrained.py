@@ -10,17 +10,18 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import safetensors.numpy
 
-from branchwise.base import files
+from branchwise.base import files, nests
 from branchwise.base.specs import TensorSpec
 from branchwise.layers import Dense, calling, initializers
 from branchwise.layers.initializers import Initializer
-from branchwise.models import configs, parts, sources
+from branchwise.models import configs, conformity, parts, sources
 from branchwise.models.checkpoints import Checkpoint, StoredAxes, Weights
 from branchwise.nn.types import Array
 from branchwise.training.model import Model
 from branchwise.training.wiring import Specs
 
 _POOLER = "pooler."
+_FLAGS = ("output_hidden_states", "output_attentions")
 
 
 class Family(NamedTuple):
@@ -56,20 +57,52 @@ class PreTrainedModel(Model):
 
     def __init__(self, config: Any) -> None:
         super().__init__()
+        self._require_kind(config)
+        self.config: Any = config
+
+    def _require_kind(self, config: object) -> None:
         kind = self._family.config_class
         if not isinstance(config, kind):
             raise TypeError(f"{type(self).__name__} takes a {kind.__name__}, not {type(config)}")
-        self.config: Any = config
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A finished model takes a new config as a whole, or not at all."""
+        if name != "config" or not self.built or "config" not in vars(self):
+            super().__setattr__(name, value)
+            return
+        self._require_kind(value)
+        config = self._completed(value)
+        conformity.require_assignable(self, self.config, config)
+        self._adopt(config)
+
+    def _completed(self, config: Any) -> Any:
+        """Return a config with what it leaves open, and the model has settled."""
+        return config
+
+    def _adopt(self, config: Any) -> None:
+        has_other_outputs = any(getattr(config, name) != getattr(self.config, name) for name in _FLAGS)
+        super().__setattr__("config", config)
+        if self.base_model is not self:
+            self.base_model._adopt(config)
+        if has_other_outputs and self._trainer is not None:
+            self._trainer._start_afresh()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run `call`. A mapping that holds its first parameter is taken as keywords."""
-        if (
-            len(args) == 1
-            and isinstance(args[0], Mapping)
-            and calling.parameter_names(self.call)[0] in args[0]
-        ):
-            return super().__call__(**args[0], **kwargs)
+        if len(args) == 1 and isinstance(args[0], (Mapping, tuple, list)):
+            inputs, first = args[0], calling.parameter_names(self.call)[0]
+            if isinstance(inputs, Mapping) and first in inputs:
+                return super().__call__(**inputs, **kwargs)
+            _refuse_other_nests(inputs, first)
         return super().__call__(*args, **kwargs)
+
+    def _check_outputs(self, outputs: Specs, y: object) -> None:
+        flags = [name for name in _FLAGS if getattr(self.config, name)]
+        if flags and isinstance(y, np.ndarray) and len(nests.flatten(outputs)) > 1:
+            raise ValueError(
+                f"the config's {' and '.join(flags)} gives the model outputs for which y has no labels. Set "
+                "it to False, and pass it to the calls that need those outputs."
+            )
 
     def _exported_inputs(self) -> Specs:
         """A model of texts takes what its tokenizer makes, since without a mask it would read the padding."""
@@ -153,10 +186,17 @@ class PreTrainedModel(Model):
         return new
 
     def save_pretrained(self, save_directory: str | os.PathLike[str]) -> None:
-        """Write a folder that `from_pretrained` reads, here and in the transformers library."""
+        """Write a folder that `from_pretrained` reads, here and in the transformers library.
+
+        A model whose layers are no longer those that its config would make is a `ValueError`.
+        """
         named = {id(weight) for weight in self._named_weights().values()}
         if others := [str(weight.path) for weight in self.weights if id(weight) not in named]:
             raise ValueError(f"a checkpoint has no place for {', '.join(others[:4])}: use `save_weights`")
+        config = self._config_to_save()
+        conformity.require_described(self, config)
+        about = {"architectures": [self._architecture or type(self).__name__], "dtype": "float32"}
+        text = sources.json_text(about | config.to_dict())  # First, so that a failure writes nothing.
         folder = Path(save_directory)
         folder.mkdir(parents=True, exist_ok=True)
         with files.replacing(folder / "model.safetensors") as partial:
@@ -164,8 +204,10 @@ class PreTrainedModel(Model):
                 safetensors.numpy.save_file(self._stored_tensors(), partial, {"format": "pt"})
             except safetensors.SafetensorError as error:
                 raise OSError(f"cannot write to {folder}: {error}") from None
-        about = {"architectures": [self._architecture or type(self).__name__], "dtype": "float32"}
-        sources.write_json(folder / "config.json", about | self.config.to_dict())
+        sources.write_text(folder / "config.json", text)
+
+    def _config_to_save(self) -> Any:
+        return self.config
 
     def _stored_tensors(self) -> dict[str, Array]:
         """Return the weights as a checkpoint names them and lays them out."""
@@ -180,6 +222,15 @@ class PreTrainedModel(Model):
             if name.endswith(".running_var"):  # PyTorch expects this count, though no result depends on it.
                 tensors[stored_name.replace("running_var", "num_batches_tracked")] = np.zeros((), np.int64)
         return tensors
+
+
+def _refuse_other_nests(inputs: Any, first: str) -> None:
+    """Raise if several inputs came in a way that would pass them all as the first."""
+    if isinstance(inputs, Mapping):
+        if first in ("input_ids", "pixel_values"):
+            raise TypeError(f"the inputs need the key '{first}', but have {list(inputs)}")
+    elif first == "input_ids" and len(inputs) > 0 and getattr(inputs[0], "ndim", 0) > 1:
+        raise TypeError("give several inputs as a dict, such as {'input_ids': ids, 'attention_mask': mask}")
 
 
 def _open(request: configs.Request, family: Family, config: Any) -> Checkpoint:

@@ -126,11 +126,21 @@ def warn(message: str) -> None:
     warnings.warn(message, stacklevel=level)
 
 
-def write_json(path: Path, contents: Mapping[str, object]) -> None:
-    """Write an object, in which numbers and lists may be NumPy's, to a JSON file."""
-    text = json.dumps(contents, indent=2, default=lambda value: value.tolist())
+def json_text(contents: Mapping[str, object]) -> str:
+    """Return the text of a JSON file for an object, in which numbers and lists may be NumPy's."""
+    return json.dumps(contents, indent=2, default=_as_json) + "\n"
+
+
+def _as_json(value: Any) -> object:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"a setting is {value!r:.60}, which JSON cannot hold")
+    return value.tolist()
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write a file, which replaces an earlier one only once it is whole."""
     with files.replacing(path) as partial:
-        partial.write_text(text + "\n")
+        partial.write_text(text)
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -236,6 +236,14 @@ class UniversalTransformer(graphs.DecodingModel):
         self._first_input = tuple(TensorSpec((None, None), np.int64, name) for name in ("source", "target"))
         self.built = True
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if name == "config" and self.built and value != self.config:
+            raise ValueError(
+                "the layers were made from the config, so it cannot be replaced. Make a new model, and give "
+                "it these weights with `set_weights`."
+            )
+        super().__setattr__(name, value)
+
     def call(self, inputs: tuple[Array, Array]) -> tuple[Array, Array]:  # type: ignore[override]
         """Return the logits for each token of the target, given those before it, and the ponder costs.
 

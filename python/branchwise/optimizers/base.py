@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import re
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypedDict
 
@@ -12,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from branchwise.base import nests
 from branchwise.configs.configurable import Config, Configurable
+from branchwise.core import sites
 from branchwise.core.context import refuse
 from branchwise.core.registry import trace_aware
 from branchwise.jit.variable import Variable
@@ -102,6 +105,29 @@ class Optimizer(Configurable):
             except TypeError as error:
                 raise ValueError(f"the schedule has no decay_steps, and {error}") from None
 
+    def _reuse_complaint(self, variables: Iterable[Variable]) -> str | None:
+        """Say so if all steps so far were taken on other Variables than these."""
+        if not self._states or any(each in self._states for each in variables) or not int(self.iterations):
+            return None
+        return (
+            f"this optimizer is at step {int(self.iterations)} from training other weights, and its schedule "
+            "and its corrections would go on from there. Make a new optimizer for a new model."
+        )
+
+    def _refuse_spent_schedule(self, weights: Iterable[Variable]) -> None:
+        """Raise if a new model would start in the middle of the schedule, or after its end."""
+        if self._schedule is not None and (complaint := self._reuse_complaint(weights)):
+            raise ValueError(complaint)
+
+    @trace_aware
+    def _warn_of_reuse(self, *variables: Variable) -> None:
+        """Unlike in Keras this is no error, since one optimizer may serve several sets of weights in turn."""
+        trace = running.trace
+        with contextlib.nullcontext() if trace is None else frames.suspended(trace):
+            if complaint := self._reuse_complaint(variables):
+                site = sites.of_caller()
+                warnings.warn_explicit(complaint, UserWarning, site.code.co_filename, sites.line_of(site))
+
     def exclude_from_weight_decay(
         self, var_list: Iterable[Variable] | None = None, var_names: Iterable[str] | None = None
     ) -> None:
@@ -125,6 +151,7 @@ class Optimizer(Configurable):
     def apply(self, grads: Nest[ArrayLike | None], trainable_variables: Nest[Variable]) -> None:
         """Take one step. The arguments have one structure. A gradient of `None` is skipped."""
         variables, gradients = _paired(grads, trainable_variables)
+        self._warn_of_reuse(*variables)
         rate, step = float(self.learning_rate), int(self.iterations) + 1
         for variable, gradient in zip(variables, self._clipped(gradients), strict=True):
             state, decays = self._state_of(variable)

@@ -76,6 +76,11 @@ def read_with_heading(path: str | os.PathLike[str], *kinds: str) -> tuple[Any, T
     """Return what `read` does for a file of any of these kinds, and its kind and version."""
     import safetensors
 
+    if Path(path, "config.json").is_file():
+        raise IsADirectoryError(
+            f"{path} is a folder such as `save_pretrained` writes: read it with the `from_pretrained` of a "
+            "class in `bw.models`"
+        )
     with Path(path).open("rb") as file:
         start = file.read(9)
     try:

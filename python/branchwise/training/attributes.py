@@ -22,7 +22,7 @@ from branchwise.saving.constants import UnsavableError
 from branchwise.training.weights import Contents
 
 # What `Layer` and `Model` keep for themselves. A file has the rest of it in other ways.
-_RESERVED = frozenset(
+RESERVED = frozenset(
     "built dtype history name stop_evaluating stop_predicting stop_training _added _arguments _built_for "
     "_declared_shape _ends _first_call _first_input _input_specs _last_call _predict_step "
     "_serial _stack _trainable _trainer _unresumed _wired _wiring".split()
@@ -34,7 +34,7 @@ def may_set(layer: Layer, name: str) -> bool:
     """Whether a file may give a layer this attribute."""
     member = getattr(type(layer), name, None)
     is_code = callable(member) or hasattr(member, "__set__")
-    return not is_code and name not in _RESERVED and not name.startswith("__")
+    return not is_code and name not in RESERVED and not name.startswith("__")
 
 
 def generators(layer: Layer, twin: Layer) -> dict[str, np.random.Generator]:
@@ -49,7 +49,7 @@ def generators(layer: Layer, twin: Layer) -> dict[str, np.random.Generator]:
 def changed(model: Contents, twin: Contents, position: int) -> tuple[dict[str, object], list[str]]:
     """Return the attributes in which a layer differs from its twin: those to write, and those lost."""
     layer, other_layer = model.layers[position], twin.layers[position]
-    skipped = _RESERVED | generators(layer, other_layer).keys()
+    skipped = RESERVED | generators(layer, other_layer).keys()
     written, lost = {}, []
     for name, value in vars(layer).items():
         other = vars(other_layer).get(name, _default(layer, name))

@@ -8,18 +8,33 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from branchwise import _engine
+from branchwise import _engine, losses
 from branchwise.base import nests
 from branchwise.base.dtypes import DTYPE_CODES, FLOAT16
+from branchwise.base.errors import FeedError
 from branchwise.base.specs import TensorSpec
 from branchwise.jit import feeds
 from branchwise.nn import checks, seeds
-from branchwise.nn.types import Array, Nest
+from branchwise.nn.types import Array, Nest, PartialShape
 from branchwise.training.wiring import Specs, feed_inputs
 
 DEFAULT_SIZE = 32
 
 Arrays: TypeAlias = Nest[Array | None]
+
+
+def _rectangular(value: object, name: str) -> Array:
+    """Return an array. One of objects, as a column of pandas may be, gets the dtype and axes of its items."""
+    try:
+        array = np.asarray(value)
+        return np.array(array.tolist()) if array.dtype.kind == "O" else array
+    except ValueError as error:
+        if "inhomogeneous" not in str(error):
+            raise
+        raise ValueError(
+            f"the rows of {name} differ in length. Pad them, with a tokenizer's `padding=True`, "
+            "`bw.utils.pad_sequences` or `Dataset.padded_batch`."
+        ) from None
 
 
 def as_arrays(nest: Any, name: str) -> Arrays:
@@ -33,7 +48,11 @@ def as_arrays(nest: Any, name: str) -> Arrays:
     if isinstance(nest, np.ndarray) and not _engine.is_plain_array(nest):
         raise TypeError(f"{name} is a {type(nest).__name__}: pass `np.asarray` of it")
     has_only_dlpack = hasattr(nest, "__dlpack__") and not hasattr(nest, "__array__")
-    array = np.from_dlpack(nest) if has_only_dlpack else np.asarray(nest)
+    array = np.from_dlpack(nest) if has_only_dlpack else _rectangular(nest, name)
+    if array.dtype.kind in "SUT":
+        raise FeedError(
+            f"{name} holds text, which cannot be cast to numbers. Tokenize texts, and number the classes."
+        )
     dtype = array.dtype.newbyteorder("=")
     if dtype not in DTYPE_CODES or dtype == FLOAT16 or dtype.kind == "c":  # Nothing trains in these.
         array = feeds.feed(TensorSpec((None,) * array.ndim, np.float32), array, name)
@@ -47,7 +66,8 @@ def _converted(leaf: object) -> object:
     if isinstance(leaf, Mapping):  # Such as what a tokenizer returns.
         return {key: _converted(item) for key, item in leaf.items()}
     is_foreign = hasattr(leaf, "__array__") and not isinstance(leaf, (np.ndarray, np.generic))
-    return np.asarray(leaf) if is_foreign else leaf
+    has_objects = type(leaf) is np.ndarray and leaf.dtype.kind == "O"
+    return _rectangular(leaf, "x") if is_foreign or has_objects else leaf
 
 
 def as_inputs(specs: Specs, x: object) -> Arrays:
@@ -74,6 +94,27 @@ def require_rows(inputs: object, outputs: object) -> None:
         message = "the model made {} rows of a vector of {} samples. For one feature each, pass `x[:, None]`."
         rows = len(np.atleast_1d(outputs))
         checks.require(outputs.ndim != 1 or rows == len(inputs), ValueError, message, rows, len(inputs))
+
+
+def require_finite(weights: object, name: str) -> None:
+    """Raise if a nest of weights has a NaN or an infinity, of which one step would spoil the whole model."""
+    for part in nests.flatten(weights):
+        values = np.asarray(part)
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            first = tuple(map(int, np.argwhere(~np.isfinite(values))[0]))
+            raise ValueError(
+                f"{name} must be finite, but has {values[first]}" + f" at {list(first)}" * bool(first)
+            )
+
+
+def require_classes(table: Mapping[int, float], loss: object, shape: PartialShape) -> None:
+    """Raise if `class_weight` has a key that is no class of a crossentropy on outputs of this shape."""
+    kinds = (losses.BinaryCrossentropy, losses.CategoricalCrossentropy, losses.SparseCategoricalCrossentropy)
+    if not isinstance(loss, kinds) or (width := shape[-1] if len(shape) > 1 else 1) is None:
+        return
+    count, ignored = max(width, 2), getattr(loss, "ignore_class", None)
+    if strays := [label for label in table if not 0 <= label < count and label != ignored]:
+        raise ValueError(f"class_weight has the class {strays[0]}, but the model's are 0 to {count - 1}")
 
 
 def checked_class_weights(class_weight: Mapping[Any, float]) -> dict[int, float]:

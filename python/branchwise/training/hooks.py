@@ -104,6 +104,9 @@ class Trainable(Layer):
         """The optimizer that `compile` was given."""
         return self._compiled("using `optimizer`").optimizer
 
+    def _check_outputs(self, outputs: Specs, y: object) -> None:
+        """Raise if the model knows better than the loss why these outputs do not suit the labels."""
+
     def _direction_of(self, name: str) -> str | None:
         return self._compiled("`fit`").scorer.direction_of(name)
 

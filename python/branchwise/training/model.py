@@ -212,6 +212,8 @@ class Model(hooks.Trainable):
         if isinstance(shuffle, str):
             raise ValueError(f"shuffle must be True or False, not {shuffle!r}")
         with distributed.sharing(self._compiled("`fit`"), comm) as compiled:
+            if "train_step" not in self._overrides():  # A step of the user's may train anything.
+                compiled.optimizer._refuse_spent_schedule(self.weights)
             self._warn_if_unresumed()
             data = compiled.prepare(x, y, sample_weight, batch_size, shuffle, steps_per_epoch)
             validation, held_size = None, validation_batch_size or batch_size
@@ -219,8 +221,9 @@ class Model(hooks.Trainable):
                 held_out = _first_batches(validation_data, validation_steps)
                 validation = compiled.prepare(held_out, None, None, validation_batch_size, shuffle=False)
             elif validation_steps is not None:
-                raise ValueError("validation_steps is for datasets, and validation_data is none")
+                raise ValueError(streaming.only_for_datasets("validation_steps", "validation_data"))
             elif validation_data is not None:
+                streaming.refuse_iterator(validation_data, "validation_data")
                 if not isinstance(validation_data, (tuple, list)) or len(validation_data) not in (1, 2, 3):
                     raise ValueError("validation_data must be (x, y), (x, y, sample_weight) or a dataset")
                 held_x, held_y, held_weight = hooks.unpacked(validation_data)
@@ -267,6 +270,7 @@ class Model(hooks.Trainable):
         is_own = bool(overridden(self, Model, ["predict_step"]))
         specs = None if is_own else self._input_specs
         if not isinstance(x, Dataset):
+            streaming.refuse_iterator(x)
             return batches.Batches((batches.as_inputs(specs, x),), batch_size)
         streaming.refuse_array_options(batch_size=batch_size)
 
@@ -354,7 +358,7 @@ def _first_batches(x: object, steps: int | None) -> object:
     if steps is None:
         return x
     if not isinstance(x, Dataset):
-        raise ValueError("steps is for datasets, and x is none")
+        raise ValueError(streaming.only_for_datasets("steps", "x"))
     return x.take(checks.positive_integer(steps, "steps"))
 
 

@@ -86,7 +86,7 @@ def _describe(model: Trainable, is_compiled: bool) -> tuple[Document, container.
 @contextlib.contextmanager
 def _trying(what: str) -> Iterator[None]:
     try:
-        with _leaving_no_trace():
+        with leaving_no_trace():
             yield
     except Exception as error:
         problem = f"{what} failed ({type(error).__name__}: {error})"
@@ -94,7 +94,7 @@ def _trying(what: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _leaving_no_trace() -> Iterator[None]:
+def leaving_no_trace() -> Iterator[None]:
     """Make layers without using up random numbers or names, and without computing their first weights."""
     with initializers.blank(), naming.unchanged(), seeds.drawing_from(np.random.default_rng(0)):
         yield
@@ -231,7 +231,7 @@ def load_model(
 
     decoder = decoding.Decoder(tensors, custom)
     with _reading(filepath, has_custom=bool(needed)):
-        with _leaving_no_trace(), initializers.bounded_by(tensor.shape for tensor in tensors.values()):
+        with leaving_no_trace(), initializers.bounded_by(tensor.shape for tensor in tensors.values()):
             model = _make(decoder, document)
             contents = weights.Contents(model)
             _restore_state(decoder, document["state"], contents)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from branchwise.base import nests
 from branchwise.data import INFINITE, UNKNOWN, Dataset
@@ -19,6 +19,24 @@ def refuse_array_options(**options: object) -> None:
                 f"{name} cannot be given with a dataset, whose elements are whole batches: "
                 "(x, y) or (x, y, sample_weight)"
             )
+
+
+def only_for_datasets(option: str, data: str) -> str:
+    """Return the message for an option that arrays cannot follow."""
+    return (
+        f"{option} needs {data} to be a Dataset. Leave it out to use all rows, or pass "
+        "`bw.data.Dataset.from_tensor_slices((x, y)).batch(32)`."
+    )
+
+
+def refuse_iterator(data: object, name: str = "x") -> None:
+    """Raise if the data are a source of batches, but no dataset."""
+    is_indexed = hasattr(data, "__getitem__") or hasattr(data, "__array__") or hasattr(data, "__dlpack__")
+    if isinstance(data, Iterable) and not is_indexed:
+        raise TypeError(
+            f"{name} is a {type(data).__name__}, and neither arrays nor a Dataset. Give a function that "
+            "yields the batches, anew for each epoch, to `bw.data.Dataset.from_generator`."
+        )
 
 
 def parts_of(element: object) -> tuple[object, object, object]:

@@ -52,6 +52,7 @@ class Trainer:
         for metric in nests.flatten(wanted):
             if metric is not None:
                 metrics._validate(metric)
+        batches.require_finite(loss_weights, "loss_weights")
         self._compiled = (resolve_losses(loss), loss_weights, wanted or ())
         self._start_afresh()
 
@@ -143,8 +144,9 @@ class Trainer:
             data = streaming.Stream(x, self._prepare_batch, steps_per_epoch)
             self._check(self._as_arrays(*data.first, batch_size=sys.maxsize))
         elif steps_per_epoch is not None:
-            raise ValueError("steps_per_epoch is for datasets, and x is none")
+            raise ValueError(streaming.only_for_datasets("steps_per_epoch", "x"))
         else:
+            streaming.refuse_iterator(x)
             data = self._as_arrays(x, y, sample_weight, batch_size, shuffle)
             self._check(data)
         layers = self.model._every_layer()
@@ -160,9 +162,11 @@ class Trainer:
     def weighting_by(self, class_weight: Mapping[int, float]) -> Callable[..., tuple[batches.Arrays, ...]]:
         """Return the function that gives a batch the sample weights of its classes."""
         table = batches.checked_class_weights(class_weight)
-        is_sparse = any(
-            isinstance(loss, SparseCategoricalCrossentropy) for loss in nests.flatten(self._compiled[0])
-        )
+        chosen = nests.flatten(self._compiled[0])
+        is_sparse = any(isinstance(loss, SparseCategoricalCrossentropy) for loss in chosen)
+        outputs = nests.flatten(self._output_specs)
+        if len(chosen) == len(outputs) == 1 and not self._overrides_any(hooks.DECIDING_THE_LOSS):
+            batches.require_classes(table, chosen[0], outputs[0].shape)
 
         def weighted(
             x: batches.Arrays, y: batches.Arrays, given: batches.Arrays
@@ -186,6 +190,7 @@ class Trainer:
         # A step of the user's may prepare x before the model sees it.
         x = batches.as_inputs(None if self._overrides_any(hooks.STEPS) else self.model._input_specs, x)
         y, sample_weight = batches.as_arrays(y, "y"), batches.as_arrays(sample_weight, "sample_weight")
+        batches.require_finite(sample_weight, "sample_weight")
         data = Batches((x, y, sample_weight), batch_size, shuffle=shuffle)
         if not data.samples:
             raise ValueError("x has no samples")
@@ -196,6 +201,7 @@ class Trainer:
             return
         outputs = self._outputs_for(data.input_specs())
         if self.scorer.has_loss and not self._overrides_any(hooks.DECIDING_THE_LOSS):
+            self.model._check_outputs(outputs, data.parts[1])
             self.scorer.check(outputs, *data.parts[1:])
 
     def _outputs_for(self, inputs: object) -> Specs:

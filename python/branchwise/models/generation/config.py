@@ -54,7 +54,7 @@ class GenerationConfig:
     """Defaults for `generate`, with the meanings that they have in the transformers library. `None` is unset.
 
     `unsupported` holds what else a checkpoint asks for. `generate` refuses those, unless a call sets them to
-    `None`.
+    `None`. `extra` holds the rest of `generation_config.json`, which is only saved again.
     """
 
     max_length: int | None = None
@@ -77,6 +77,7 @@ class GenerationConfig:
     eos_token_id: int | Sequence[int] | None = None
     pad_token_id: int | None = None
     unsupported: dict[str, object] = dataclasses.field(default_factory=dict)
+    extra: dict[str, object] | None = None
 
     def __setattr__(self, name: str, value: object) -> None:
         if name not in self.__dataclass_fields__:
@@ -92,10 +93,18 @@ class GenerationConfig:
     def to_dict(self) -> dict[str, Any]:
         """Return the settings that are set, as `generation_config.json` holds them."""
         settings = {name: getattr(self, name) for name in _NAMES} | self.unsupported
-        return {name: value for name, value in settings.items() if value is not None}
+        return (self.extra or {}) | {name: value for name, value in settings.items() if value is not None}
 
 
-_NAMES = tuple(field.name for field in dataclasses.fields(GenerationConfig) if field.name != "unsupported")
+_NAMES = tuple(
+    field.name for field in dataclasses.fields(GenerationConfig) if field.name not in ("unsupported", "extra")
+)
+
+
+def unknown(stored: Mapping[str, Any]) -> dict[str, object]:
+    """Return the entries of a `generation_config.json` that belong in `extra`."""
+    known = {*_NAMES, *_OFF, "transformers_version", "_commit_hash", "_from_model_config"}
+    return {name: value for name, value in stored.items() if name not in known}
 
 
 def _is_on(name: str, value: object) -> bool:

@@ -67,6 +67,8 @@ class LanguageModel(graphs.DecodingModel):
         shorter prompts on the left, and mark the padding with 0 in `attention_mask`. `seed` fixes sampling,
         and `alpha` ranks beams as `bw.decoding.beam_search` does. A `streamer` gets the tokens as they come.
         """
+        if isinstance(input_ids, Mapping):
+            raise TypeError("generate takes input_ids, and no mapping: write `generate(**inputs)`")
         configs = [self.generation_config] + ([] if generation_config is None else [generation_config])
         settings = resolve(configs, keywords)
         decoder, chosen = _choose_decoder(settings, keywords, seed, alpha)
