@@ -81,7 +81,7 @@ NOTES = """\
 - `base` and `flags.owndata` are known for arguments, and for what operators, ufuncs, `copy`, `zeros` and
   their like make.
 - `as_strided` must stay within its array, or for an argument within what was passed. It and `view` must be
-  aligned. `as_strided` has no gradient, nor has a `view` of a float's bits. `sliding_window_view` has one.
+  aligned. A `view` of a float's bits has no gradient.
 - Setting `shape`, `dtype` or `flags.writeable` is refused under a run-time test that the array is older than,
   and on an array that a branch or loop may have given another name. On an argument it is a host call.
 - `ndarray.resize` to another size needs `refcheck=False`.

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from differences import assert_close, check_gradients, weighted_sum
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from oracle import check
 
@@ -91,11 +92,45 @@ def test_bits_of_a_float_in_a_loop():
 
 
 @pytest.mark.parametrize(
-    "f", [lambda x: x.view(np.int64).view(np.float64).sum(), lambda x: as_strided(x, (2,), (16,)).sum()]
+    "f",
+    [
+        lambda x: x.view(np.int64).view(np.float64).sum(),
+        lambda x: as_strided(sliding_window_view(x, 2), (2,), (16,)).sum(),
+    ],
 )
 def test_views_without_a_gradient_are_refused(f):
     with pytest.raises(bw.TraceError, match="gradient"):
         bw.grad(f)(X)
+
+
+def beyond_a_slice(x):
+    return as_strided(x[len(x) - 1 :], (len(x) - 1, 2), (-8, -8))
+
+
+def of_a_transpose(x):
+    return as_strided(np.outer(x, x).T[1], (2, 2), (0, 16))
+
+
+def before_and_after_a_write(x):
+    y = x * x
+    frames = as_strided(y, (2, 2), (8, 8))
+    before = np.sin(frames)
+    y[1] *= x[0]
+    return before * frames
+
+
+def in_a_loop(x):
+    while x.sum() > 2:
+        x = as_strided(np.concatenate([x, x]), (len(x), 2), (8, 8)).prod(axis=1) ** 0.25
+        x = x - 0.3
+    return x
+
+
+@pytest.mark.parametrize("f", [beyond_a_slice, of_a_transpose, before_and_after_a_write, in_a_loop])
+def test_as_strided_has_derivatives(f):
+    x = np.array([1.1, 0.7, 1.9, 1.3])
+    check_gradients(lambda x: weighted_sum(f(x)), x, dynamic=f is beyond_a_slice)
+    assert_close(bw.jvp(f, (x,), (x,))[1], (f(x * (1 + 1e-6)) - f(x * (1 - 1e-6))) / 2e-6)
 
 
 def test_flags_are_read_on_each_call():

@@ -182,3 +182,19 @@ def test_logsumexp_is_scipys():
     )
     check(sums, (edges,), (A.real.astype(np.float32),), (np.eye(2, dtype=np.int8),))
     assert bw.function(lambda x: special.logsumexp(x))(edges[0]) == pytest.approx(math.exp(-40), 1e-12, 0)
+
+
+def test_matrices_that_are_strided_views():
+    def build(c):
+        return linalg.toeplitz(c, c[::-1] * 2), linalg.circulant(c.real), linalg.hankel(c[:2].imag, c.real)
+
+    check_along_a_line(build, A[0])
+
+
+def test_a_hessians_product_at_a_covariance_with_tied_eigenvalues():
+    def f(a, allow_singular):
+        return stats.multivariate_normal.logpdf([1.0, 2.0], None, a.T @ a, allow_singular)
+
+    direction = np.array([[1.0, 2.0], [3.0, 4.0]])
+    product = bw.jvp(bw.grad(f), (np.eye(2), True), (direction, None))[1]
+    np.testing.assert_allclose(product, [[-18, -32], [-32, -58]])

@@ -187,6 +187,59 @@ def test_a_pullback_outside_a_trace_keeps_its_point_or_refuses():
         bw.vjp(lambda y: print(y) or y, x)
 
 
+def test_vmap_of_derivatives_that_were_made_outside(run):
+    weights = X.copy()
+
+    def f(params):
+        return np.sin(params["x"]) * weights * params["scale"]
+
+    params, expected = {"x": X, "scale": 2.0}, np.diag(2 * np.cos(X) * X)
+    pullback, pushforward = bw.vjp(f, params)[1], bw.linearize(f, params)[1]
+    rows, directions = bw.vmap(pullback), {"x": np.eye(3), "scale": np.zeros(3)}
+    assert_close(run(rows, np.eye(3))[0]["x"], expected)
+    assert_close(run(bw.vmap(pushforward), directions), expected)
+    assert "callback" not in rows.trace(np.eye(3)).ops()
+    with pytest.raises(bw.TraceError, match=r"test_interface\.py.*cotangent is"):
+        run(rows, np.eye(2))
+    weights[0] = 7
+    with pytest.raises(bw.TraceError, match=r"test_interface\.py.*has changed since"):
+        run(rows, np.eye(3))
+
+
+def test_a_pullback_from_outside_refuses_after_its_caller_changes_what_it_reads():
+    weights = X.copy()
+    pullback = bw.vjp(lambda y: y * weights, X)[1]
+
+    @bw.function
+    def repeated(v, steps):
+        for step in steps:
+            (v,) = pullback(v)
+            weights[0] += step
+        return v
+
+    assert_close(repeated(np.ones(3), np.zeros(2)), X * X)
+    with pytest.raises(bw.TraceError, match="has changed since"):
+        repeated(np.ones(3), np.ones(2))
+
+
+def test_a_pullback_notices_a_change_in_a_container_that_keeps_being_replaced():
+    def f(y):
+        return y * params["w"]
+
+    for scale in range(6):
+        params = {"w": X * scale}
+        pullback = bw.vjp(f, X)[1]
+        assert_close(pullback(np.ones(3))[0], X * scale)
+    params["w"][0] = 7
+    with pytest.raises(bw.TraceError, match="has changed since"):
+        pullback(np.ones(3))
+
+
+def test_allow_int(run):
+    assert run(bw.grad(lambda n: n * 0.5, allow_int=True), 3) is None
+    assert run(bw.value_and_grad(lambda n, x: n * x, (0, 1), allow_int=True), 3, 2.0) == (6, (None, 3))
+
+
 def test_stop_gradient(run):
     def f(x):
         frozen = bw.stop_gradient({"x": x, "n": 2})
@@ -265,8 +318,8 @@ def through_a_callback(x):
     return bw.callback(np.sin, bw.TensorSpec((3,), "float64"), x).sum()
 
 
-def through_least_squares(x):
-    return np.linalg.lstsq(np.outer(x, x), x)[0].sum()
+def through_a_wide_qr(x):
+    return np.linalg.qr(np.outer(x[:2], x))[1].sum()
 
 
 def custom_gradient_with_a_closure(x):
@@ -285,7 +338,7 @@ def custom_gradient_of_the_wrong_shape(x):
     ("function", "message"),
     [
         (through_a_callback, "`callback`"),
-        (through_least_squares, "`lstsq`"),
+        (through_a_wide_qr, "qr"),
         (custom_gradient_with_a_closure, "not one of its arguments"),
         (custom_gradient_that_writes, "cannot write to its arguments"),
         (custom_gradient_of_the_wrong_shape, r"float64\[2\]"),
@@ -299,7 +352,7 @@ def test_a_refusal_names_the_cause_and_the_line(function, message, run):
 
 def test_what_has_no_rule_is_fine_off_the_path():
     def f(x):
-        return cube(x) + bw.stop_gradient(through_a_callback(x)) * (through_least_squares(x) > 0), x
+        return cube(x) + bw.stop_gradient(through_a_callback(x)) * (through_a_wide_qr(x) > 0), x
 
     assert bw.grad(f, has_aux=True)(X)[0].tolist() == (3 * X * X).tolist()
 

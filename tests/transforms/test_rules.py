@@ -166,7 +166,8 @@ REASONS = {
     **dict.fromkeys(NO_FLOAT_RESULT, "it has no float result"),
     **dict.fromkeys(["to_bytes", "from_bytes"], "the tracer refuses a gradient through a structured array"),
     **dict.fromkeys(["stride", "is_writeable", "may_overlap"], "it only looks at where the elements lie"),
-    **dict.fromkeys(["reinterpret", "as_strided"], "it is refused: see numpy_api/test_strides_and_flags.py"),
+    "reinterpret": "it is refused: see numpy_api/test_strides_and_flags.py",
+    "as_strided": "its inputs must agree: numpy_api/test_strides_and_flags.py checks it",
     "polygamma": "its order must be whole: see scipy_api/test_scipy_gradients.py",
     "fft": "see numpy_api/test_fft.py",
     **{
@@ -191,7 +192,7 @@ REASONS = {
         "pivot_order lu_condition banded_cholesky banded_cholesky_solve eigh_range eigh_pair".split(),
         "it is refused, and the functions that use it take their derivatives from other ops",
     ),
-    "lstsq": "it is refused: the derivative jumps with the rank",
+    "lstsq": "it is refused, and `np.linalg.lstsq` takes its derivatives from other ops",
 }
 
 

@@ -204,17 +204,25 @@ static void vjp_windows(bw_vjp *vjp) {
     bw_give(vjp, 0, bw_emit(vjp, "transpose", BW_VALUES(sums), back, rank));
 }
 
-/* After these come the strides, and then as many sizes. */
-enum { START, WHOLE, FIRST_STRIDE };
+/* After these come the strides, and then as many sizes. Only a view that has a gradient has `PLACES`. */
+enum { START, WHOLE, PLACES };
+
+static bool has_places(int input_count) {
+    return input_count % 2 != 0;
+}
+
+static int first_stride(int input_count) {
+    return PLACES + has_places(input_count);
+}
 
 static int first_size(int input_count) {
-    return FIRST_STRIDE + (input_count - FIRST_STRIDE) / 2;
+    return (first_stride(input_count) + input_count) / 2;
 }
 
 static bw_status infer_as_strided(bw_infer *infer) {
-    if (infer->in_count % 2 != 0 || infer->in[START]->rank == 0)
-        return bw_infer_misuse(infer, "two arrays, and as many strides as sizes");
-    for (int input = FIRST_STRIDE; input < infer->in_count; input++)
+    if (infer->in[START]->rank == 0 || (has_places(infer->in_count) && infer->in[PLACES]->dtype != BW_INT64))
+        return bw_infer_misuse(infer, "two arrays, perhaps places, and as many strides as sizes");
+    for (int input = first_stride(infer->in_count); input < infer->in_count; input++)
         BW_TRY(bw_infer_expect_integer(infer, input));
     infer->out->dtype = infer->in[START]->dtype;
     bw_infer_may_raise(infer, BW_REFUSAL);
@@ -238,6 +246,10 @@ static bool lies_within(const bw_tensor *view, const bw_tensor *whole) {
 static bw_status run_as_strided(const bw_call *call) {
     const bw_tensor *x = bw_in(call, START);
     BW_TRY(require_original(x, call->err));
+    if (has_places(call->in_count) && !bw_tensor_is_contiguous(bw_in(call, WHOLE)))
+        return bw_fail(
+            call->err, BW_REFUSAL,
+            "the gradient of `as_strided` needs an array in C order. Take the view of a `.copy()`.");
     bw_tensor view;
     bw_tensor_borrow(x, &view);
     view.rank = bw_read_shape_inputs(call, first_size(call->in_count), view.shape);
@@ -246,13 +258,30 @@ static bw_status run_as_strided(const bw_call *call) {
     bw_tensor_set_contiguous_strides(&view);
     /* A stride that leads to no element may be any number, which later arithmetic must not meet. */
     for (int axis = 0; axis < view.rank; axis++)
-        if (bytes > 0 && view.shape[axis] > 1) view.strides[axis] = bw_in_integer(call, FIRST_STRIDE + axis);
+        if (bytes > 0 && view.shape[axis] > 1)
+            view.strides[axis] = bw_in_integer(call, first_stride(call->in_count) + axis);
     if (!lies_within(&view, bw_in(call, WHOLE)))
         return bw_fail(call->err, BW_REFUSAL,
                        "this `as_strided` view of shape %s reaches outside its array. Check the strides, or "
                        "pass the whole array and slice it inside the function.",
                        bw_shape_text(view.rank, view.shape).text);
     return is_aligned(&view) ? give_overlapping(call, &view) : refuse_unaligned(call->err);
+}
+
+/* The view may reach beyond `START`, so it is the whole array that gets the sums. */
+static void vjp_as_strided(bw_vjp *vjp) {
+    if (!has_places(vjp->node->input_count)) {
+        bw_vjp_refuse(vjp, "as_strided");
+        return;
+    }
+    const bw_sizes sizes = bw_saved_sizes(vjp, bw_input_type(vjp, WHOLE));
+    bw_ssa *count = bw_integer(vjp, 1);
+    for (int axis = 0; axis < sizes.rank; axis++)
+        count = BW_EMIT(vjp, "multiply", count, sizes.items[axis]);
+    bw_ssa *zeros = BW_EMIT(vjp, "full", bw_real(vjp, 0), count), *places = bw_saved_input(vjp, PLACES);
+    bw_ssa *sums =
+        bw_emit(vjp, "scatter", BW_VALUES(zeros, vjp->adjoints[0], places), BW_ATTRS(BW_SCATTER_ADD, 0));
+    bw_give(vjp, WHOLE, bw_emit_sized(vjp, "reshape", sums, &sizes));
 }
 
 BW_OP(stride, .inputs = {1, 1}, .attrs = {1, 1}, .results = 1, .infer = infer_stride, .run = run_stride,
@@ -271,4 +300,4 @@ BW_OP(windows, .inputs = {2, 2}, .attrs = {1, 1}, .results = 1, .traits = BW_TRA
       .infer = infer_windows, .run = run_windows, .vjp = vjp_windows, .batch = &bw_batch_windows);
 
 BW_OP(as_strided, .inputs = {4, BW_VARIADIC}, .results = 1, .traits = BW_TRAIT_VIEW,
-      .infer = infer_as_strided, .run = run_as_strided, .batch = &bw_batch_never);
+      .infer = infer_as_strided, .run = run_as_strided, .vjp = vjp_as_strided, .batch = &bw_batch_never);

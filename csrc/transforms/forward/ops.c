@@ -167,6 +167,11 @@ static void push_custom(bw_forward *self, bw_node *node, bw_ssa *tangents[]) {
     bw_push_custom(&self->sweep, given, tangents);
 }
 
+static bool is_view_of_written(bw_forward *self, const bw_node *node) {
+    return has_trait(node, BW_TRAIT_VIEW) && node->op != &bw_op_fit &&
+           bw_written_set(self, node->results[0]) != NULL;
+}
+
 /* Says whether the op was repeated on the tangents, which then share memory as the values do. */
 static bool apply_rule(bw_forward *self, bw_node *node, bw_ssa *tangents[]) {
     if (node->rule != NULL) {
@@ -185,6 +190,11 @@ static bool apply_rule(bw_forward *self, bw_node *node, bw_ssa *tangents[]) {
         tangents[0] = push_diagonal(self, node);
     } else {
         bw_transpose_rule(self, node->op->vjp, tangents);
+        /* The rule has refused the views that it does not cover. Its own answer would miss later writes. */
+        if (is_view_of_written(self, node)) {
+            tangents[0] = push_linear(self, node);
+            return true;
+        }
     }
     return false;
 }

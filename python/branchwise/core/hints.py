@@ -100,6 +100,7 @@ class Hints:
         self.unwinding: set[Hashable] = set()  # `finally` blocks whose effects must follow an error too.
         self.endless: set[Hashable] = set()  # Loops that must call their iterator at run time.
         self.lasting: set[Hashable] = set()  # Changes of settings that the call does not undo.
+        self.exposed_reads: set[Hashable] = set()  # Host calls that may read an earlier pass's floats.
         self.recursions: dict[int, dict[Hashable, Recursion]] = {}  # By the code's id and the calls' key.
         self.trials: dict[Hashable, Any] = {}  # What compiled functions did on made-up arguments.
         self.tabled: dict[Hashable, Any] = {}  # Caches with run-time keys: outside ones, or by their site.
@@ -109,6 +110,7 @@ class Hints:
         self.flags_locks = False  # Whether joins and reshapes record if an array is read-only.
         self.branches_powers = False  # Whether a power of Python numbers tests which type it has.
         self.calls_back = False  # Whether a callback may change what is read.
+        self.checks_pullbacks = False  # Whether the call's own effects may make one from outside stale.
         self.waits = False  # Whether other threads may.
         self.volatile: dict[Hashable, Volatile] = {}  # What is then read again, by its location.
         self.polled: dict[Hashable, bool] = {}  # For each endless loop, whether it looks for their changes.

@@ -18,12 +18,16 @@ from branchwise._engine import MISSING, NO_MATCH, Pattern
 from branchwise.base import public, signatures
 from branchwise.base.errors import IntegerLimitError, TraceError
 from branchwise.core import sites
-from branchwise.core.arguments import Args
+from branchwise.core.arguments import Args, Kwargs
+from branchwise.core.context import own, plainly
+from branchwise.core.registry import handler_for
+from branchwise.core.symbolic import needs_value
 from branchwise.jit import explaining, feeds, lifetimes, pickling, retracing
 from branchwise.jit.graph import Graph, slot_name
 from branchwise.trace.boundary import attempts, padding
 from branchwise.trace.boundary.attempts import SourceNeededError, Traced
-from branchwise.trace.flow import coverage, recursion
+from branchwise.trace.flow import branches, coverage, recursion
+from branchwise.trace.objects import constness
 from branchwise.trace.state import float_modes
 from branchwise.trace.state.tracer import Tracer, running
 
@@ -462,6 +466,21 @@ def function(
     if not callable(f):
         raise TypeError(f"bw.function needs a callable, not {type(f).__name__}")
     return Function(f, signature, absent, host_calls)
+
+
+@handler_for(function)
+def _trace_function(trace: Tracer, /, *args: object, **kwargs: object) -> object:
+    """Decorate a function inside another. Its calls are traced like those of any decorated function."""
+
+    def decorate(args: tuple[Any, ...], kwargs: Kwargs) -> object:
+        options: dict[str, Any] = dict(kwargs)
+        for name in options.keys() - {"f"}:
+            if not constness.is_fixed(trace, options[name]):
+                raise needs_value(f"`{name}`", "`bw.function`")
+            options[name] = constness.expose(trace, options[name])
+        return own(trace, plainly(function, *args, **options))
+
+    return branches.split_arguments(trace, args, kwargs, decorate)
 
 
 public.name_helpers(Method=Method)

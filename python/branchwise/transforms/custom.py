@@ -89,7 +89,9 @@ def _trace_call(
     if not watched:  # The engine still checks that nothing else brings a gradient in.
         watched, inputs = [trace.emit("watch", (trace.constant(0, FLOAT64),))], []
     arrays = [leaf for leaf in floats.leaves_of(trace, given) if type(leaf) is Tensor and may_vary(leaf)]
-    result, grad_fn = _call_for_pair(trace, f, tuple(given), kwargs)
+    with trace.exposure.watching(watched, has_rule=True):
+        result, grad_fn = _call_for_pair(trace, f, tuple(given), kwargs)
+    floats.refuse_hidden(trace, result)
     if any(array.storage and array.storage.life.last_write >= 0 for array in arrays):
         raise refuse("a `custom_gradient` function cannot write to its arguments.", "Write to a `.copy()`.")
     outputs = tangents.float_values(trace, result)
@@ -111,7 +113,7 @@ def mark(
 ) -> Sequence[Value]:
     """Trace a rule into a region of its own, and return new names for `outputs`, which have that rule."""
     region, start, first_host = trace.builder.new_region(), trace.tick(), len(trace.hosts)
-    with sides.inside(trace, region) as level:
+    with sides.inside(trace, region) as level, trace.exposure.watching(inputs, has_rule=True):
         shares = rule()
         if sides.changes(level) or trace.aliasing.has_array_writes(start):
             name = "`custom_jvp` rule" if is_forward else "custom gradient"

@@ -132,7 +132,9 @@ def _trace_call(
         return trace.call(fun, args, {})
 
     call = _Call(trace, fixed, args)
-    result = trace.call(fun, call.args, {})
+    with trace.exposure.watching(call.watched, has_rule=True):
+        result = trace.call(fun, call.args, {})
+    floats.refuse_hidden(trace, result)
     call.require_unwritten()
     # Each derivative passes through one more rule, and the rules of the later ones may use the result.
     for remaining in range(orders):

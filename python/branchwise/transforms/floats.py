@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import enum
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeAlias
 
@@ -12,11 +13,15 @@ from branchwise import _engine
 from branchwise._engine import Value
 from branchwise.core import flags, numbers, operands, structures
 from branchwise.core.context import refuse
+from branchwise.core.host_objects import HostObject
 from branchwise.core.numbers import Number
 from branchwise.core.schemas import Run
-from branchwise.core.symbolic import ABSENT, Choice, Mismatch
+from branchwise.core.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text
 from branchwise.core.tensor import Tensor, type_name
-from branchwise.trace.objects import lookups
+from branchwise.polyfills import StandIn
+from branchwise.trace.objects import constness, lookups
+from branchwise.trace.objects.iterators import Range
+from branchwise.trace.state.array_likes import Strings
 from branchwise.trace.state.tracer import Tracer
 
 _Keys: TypeAlias = tuple[Hashable, ...]
@@ -97,6 +102,41 @@ def is_float(leaf: object) -> bool:
     if isinstance(leaf, (Number, _ARRAYS)):
         return bool(leaf.dtype.kind in "fc")  # type: ignore[union-attr]
     return type(leaf) in (float, complex)
+
+
+def refuse_hidden(trace: Tracer, result: object, has_effects: bool = False) -> None:
+    """Refuse a result that may have floats in a leaf which is not one. They would get no derivative.
+
+    With `has_effects`, the function may have put them in an object from outside.
+    """
+    for leaf in leaves_of(trace, result):
+        if type(leaf) is HostObject:
+            raise refuse(
+                f"this result comes from `{leaf.origin.maker}`, which runs in Python and has no gradient.",
+                "Make that step a `bw.callback` in a `bw.custom_gradient` function. "
+                "To return it with no derivative, pass `has_aux=True`.",
+                site=getattr(leaf.handle, "site", None),
+            )
+        if not is_float(leaf) and _may_hold_floats(trace, leaf, has_effects):
+            raise refuse(
+                f"the result holds {structures.kind_of(leaf)}, and floats in that would get no derivative.",
+                "Return arrays and numbers, alone or in tuples, lists, dicts and dataclasses. "
+                "To return it with no derivative, pass `has_aux=True`.",
+            )
+
+
+def _may_hold_floats(trace: Tracer, leaf: object, has_effects: bool) -> bool:
+    for part in constness.walk(trace, leaf, guards=False):
+        if type(part) in (Text, Range, Strings) or isinstance(part, enum.Enum) or whole_type_name(part):
+            continue
+        if is_float(part) or isinstance(part, (Symbolic, StandIn, Iterator)):
+            return True
+        has_parts = isinstance(part, structures.MUTABLE_CONTAINERS) or structures.take_apart(part) is not None
+        if has_parts and has_effects and trace.outside.is_outside(part):
+            return True
+        if not has_parts and constness.holds_own_state(trace, part):
+            return True
+    return False
 
 
 def is_complex(leaf: object) -> bool:

@@ -28,24 +28,38 @@ Argnums = int | Sequence[int]
 
 @trace_aware
 def grad(
-    fun: Callable[..., object], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
+    fun: Callable[..., object],
+    argnums: Argnums = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    allow_int: bool = False,
 ) -> Callable[..., Any]:
     """Return a function that gives the gradient of `fun`, which must return a float scalar.
 
     `argnums` is the position of the argument to differentiate, or several. Each gradient has its argument's
     structure, with `None` for leaves that are not floats. With `has_aux`, `fun` returns `(loss, aux)` and the
     new function `(gradient, aux)`. The gradient by `x + iy` is `df/dx - i df/dy`. `holomorphic` promises a
-    complex-differentiable function of complex arguments, and gives its derivative.
+    complex-differentiable function of complex arguments, and gives its derivative. With `allow_int`, the
+    arguments may have no floats at all.
     """
-    return derive_by(_holomorphic_grad if holomorphic else _grad, fun, argnums, has_aux)
+    if holomorphic or allow_int:
+        return derive_by(_grad_with_options, fun, argnums, has_aux, bool(holomorphic), bool(allow_int))
+    return derive_by(_grad, fun, argnums, has_aux)
 
 
 @trace_aware
 def value_and_grad(
-    fun: Callable[..., object], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
+    fun: Callable[..., object],
+    argnums: Argnums = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    allow_int: bool = False,
 ) -> Callable[..., Any]:
     """Like `grad`, but the new function returns `(loss, gradient)`, or `((loss, aux), gradient)`."""
-    return derive_by(_holomorphic_value_and_grad if holomorphic else _value_and_grad, fun, argnums, has_aux)
+    if holomorphic or allow_int:
+        options = bool(holomorphic), bool(allow_int)
+        return derive_by(_value_and_grad_with_options, fun, argnums, has_aux, *options)
+    return derive_by(_value_and_grad, fun, argnums, has_aux)
 
 
 def derive_by(
@@ -137,17 +151,33 @@ def _value_and_grad(
 
 
 @trace_aware
-def _holomorphic_value_and_grad(
-    fun: Callable[..., object], argnums: Argnums, has_aux: bool, /, *args: object, **kwargs: object
+def _value_and_grad_with_options(
+    fun: Callable[..., object],
+    argnums: Argnums,
+    has_aux: bool,
+    holomorphic: bool,
+    allow_int: bool,
+    /,
+    *args: object,
+    **kwargs: object,
 ) -> Any:
-    return _value_and_gradient(record(fun, argnums, args, kwargs), argnums, has_aux, holomorphic=True)
+    recording = record(fun, argnums, args, kwargs, allow_int=allow_int)
+    return _value_and_gradient(recording, argnums, has_aux, holomorphic=holomorphic)
 
 
 @trace_aware
-def _holomorphic_grad(
-    fun: Callable[..., object], argnums: Argnums, has_aux: bool, /, *args: object, **kwargs: object
+def _grad_with_options(
+    fun: Callable[..., object],
+    argnums: Argnums,
+    has_aux: bool,
+    holomorphic: bool,
+    allow_int: bool,
+    /,
+    *args: object,
+    **kwargs: object,
 ) -> Any:
-    value, gradient = _holomorphic_value_and_grad(fun, argnums, has_aux, *args, **kwargs)
+    options = has_aux, holomorphic, allow_int
+    value, gradient = _value_and_grad_with_options(fun, argnums, *options, *args, **kwargs)
     return (gradient, value[1]) if has_aux else gradient
 
 
@@ -161,5 +191,5 @@ def _grad(
 
 public.name_helpers(grad=_grad, value_and_grad=_value_and_grad)
 public.name_helpers(
-    holomorphic_grad=_holomorphic_grad, holomorphic_value_and_grad=_holomorphic_value_and_grad
+    grad_with_options=_grad_with_options, value_and_grad_with_options=_value_and_grad_with_options
 )

@@ -16,10 +16,14 @@ from branchwise.core import numbers, sites
 from branchwise.core.context import refuse
 from branchwise.core.registry import trace_aware
 from branchwise.core.tensor import Tensor
+from branchwise.trace.state import frames
 from branchwise.trace.state.tracer import Tracer, current, running
 from branchwise.transforms import floats, tangents
 from branchwise.transforms.recording import Recording
-from branchwise.transforms.staging import derive
+from branchwise.transforms.staging import Derivative, derive
+
+_CHANGED = "what the function reads has changed since it was called."
+_CHANGED_FIX = "Call the derivative first, or call both inside one `@bw.function`."
 
 
 @trace_aware
@@ -127,8 +131,10 @@ def _outside_state(trace: Tracer) -> tuple[Any, ...]:
     """Return copies of the arrays, numbers and strings that the trace has read from outside."""
     found = list(trace.outside.values_read())
     for value in found:
-        if type(value) is tuple:
-            found.extend(value)
+        # A container that keeps being replaced is read whole, like a tuple, and not item by item.
+        is_whole = isinstance(value, tuple) or not trace.outside.is_outside(value)
+        if is_whole and (parts := floats.take_apart(trace, value)):
+            found.extend(parts[1])
     is_data = (Tensor, np.generic, str)
     return tuple(_copied(value) for value in found if isinstance(value, is_data) or numbers.is_number(value))
 
@@ -157,19 +163,45 @@ def _pullback(
 @trace_aware
 def _repeat(graph: Callable[..., Any], primals: Any, state: tuple[object, ...], cotangent: object) -> Any:
     if running.trace is not None:
-        raise refuse(
-            "this derivative was made outside the decorated function.",
-            "Call `bw.vjp` or `bw.linearize` inside it.",
-        )
+        assert isinstance(graph, Derivative)
+        _watch_state(running.trace, graph, primals, state)
+        return graph(*primals, _cotangent=cotangent)[0]
     gradients, now = graph(*primals, _cotangent=cotangent)
-    if len(now) != len(state) or any(
-        np.asarray(a).tobytes() != np.asarray(b).tobytes() for a, b in zip(state, now, strict=True)
-    ):
-        raise TraceError(
-            f"{sites.label(sites.of_caller())}: what the function reads has changed since it was called.\n"
-            "Call the derivative first, or call both inside one `@bw.function`."
-        )
+    if not _are_same(state, now):
+        raise TraceError(f"{sites.label(sites.of_caller())}: {_CHANGED}\n{_CHANGED_FIX}")
     return gradients
+
+
+def _are_same(state: tuple[object, ...], now: tuple[object, ...]) -> bool:
+    pairs = zip(state, now, strict=False)
+    return len(now) == len(state) and all(
+        np.asarray(a).tobytes() == np.asarray(b).tobytes() for a, b in pairs
+    )
+
+
+def _watch_state(trace: Tracer, graph: Derivative, primals: Any, state: tuple[object, ...]) -> None:
+    """Make a trace that repeats a call from outside refuse, once what that call read has changed."""
+    site = trace.site
+    with frames.suspended(trace):
+        call = derive(_vjp, *graph.__wrapped__.args)
+
+    def is_current() -> bool:
+        return _are_same(state, call(*primals)[3])
+
+    def check() -> tuple[()]:
+        if not is_current():
+            raise TraceError(f"{sites.label(site)}: {_CHANGED}{sites.quote(site)}\n{_CHANGED_FIX}")
+        return ()
+
+    if trace.hints.checks_pullbacks:
+        trace.call_later(check, (), why="a derivative from outside checks what its function reads")
+        return
+    trace.has_pullback_from_outside = True
+    with frames.suspended(trace):
+        was_current = is_current()
+        trace.outside.guard_by_repeating(is_current, "what a derivative's function reads")
+    if not was_current:
+        raise refuse(_CHANGED, _CHANGED_FIX)
 
 
 public.name_helpers(

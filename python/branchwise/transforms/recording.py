@@ -6,15 +6,20 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from branchwise import _engine
 from branchwise._engine import Value
 from branchwise.core import operands, structures
 from branchwise.core.context import leaked, refuse
+from branchwise.core.host_objects import HostObject
+from branchwise.core.numbers import Number
 from branchwise.core.schemas import is_ragged
 from branchwise.core.storage import Contents, Sharing, Storage
-from branchwise.core.symbolic import Symbolic
+from branchwise.core.symbolic import Text
 from branchwise.core.tensor import Tensor
 from branchwise.jit.control import is_users_callback
+from branchwise.trace.state.array_likes import Foreign, Strings
 from branchwise.trace.state.tracer import Tracer, running
 from branchwise.transforms import floats
 
@@ -25,6 +30,8 @@ _FIXES = {
     "this write": "Write to a `.copy()` that the function makes, or use `x = x + y` for `x += y`.",
     "its arguments": "Pass that value as an argument, and give its derivative too.",
 }
+
+_DATA = (Tensor, Number, Text, Strings, np.ndarray, np.generic, _engine.VariableBase)
 
 
 class _Source:
@@ -55,6 +62,7 @@ class Recording:
         self.watched: list[Value] = []
         self._variables: dict[Storage, int] = {}
         self._first_host = len(trace.hosts)
+        self._effects = trace.builder.effect_count
         self._depth = len(trace.region_starts)
         self._nests = [self._watch_argument(args[position]) for position in positions]
         if not self.watched and not allow_int:
@@ -71,18 +79,18 @@ class Recording:
 
     def _watch_argument(self, argument: object) -> Any:
         nest = floats.map_leaves(self.trace, self._watch, argument)
-        is_data = (
-            type(argument) in structures.ATOMS or isinstance(argument, Symbolic) or hasattr(argument, "dtype")
-        )
+        is_data = type(argument) in structures.ATOMS or isinstance(argument, _DATA)
         if type(nest) is _Source and not is_data:
             raise refuse(
-                f"a {type(argument).__name__} cannot be differentiated.",
+                f"{structures.kind_of(argument)} cannot be differentiated.",
                 "Pass arrays, floats or Variables, alone or in tuples, lists, dicts and dataclasses.",
             )
         return nest
 
     def _watch(self, leaf: object) -> _Source:
         trace = self.trace
+        if type(leaf) in (HostObject, Foreign):  # It may well be an array of floats.
+            raise leaf.refusal("a derivative by it")  # type: ignore[attr-defined]
         if not floats.is_float(leaf):
             return _Source(leaf)
         position = len(self.watched)
@@ -112,7 +120,8 @@ class Recording:
             storage.set(Contents(self.watched[position], Sharing.ALWAYS))
         self.trace.derivative_order += 1
         try:
-            yield
+            with self.trace.exposure.watching(self.watched):
+                yield
         finally:
             self.trace.derivative_order -= 1
             for storage, contents in before.items():
@@ -120,8 +129,11 @@ class Recording:
 
     def split_aux(self, has_aux: bool) -> tuple[Any, Any]:
         """Return the part of the result that is differentiated, and the rest."""
-        if not has_aux:
-            return self.result, None
+        output, aux = self._pair() if has_aux else (self.result, None)
+        floats.refuse_hidden(self.trace, output, self.trace.builder.effect_count > self._effects)
+        return output, aux
+
+    def _pair(self) -> tuple[object, object]:
         result = self.trace.outside.contents(self.result)
         if not isinstance(result, (tuple, list)) or len(result) != 2 or is_ragged(result):
             raise refuse(
@@ -146,9 +158,12 @@ class Recording:
         try:
             yield
         except NotImplementedError as error:
+            problem, why = str(error), trace.float_hosts.get(builder.site)
+            if why is not None and "`callback`" in problem:  # The user has written none.
+                problem = f"the derivative passes through a host call ({why}), and Python has no gradient"
             trace.site, builder.site = trace.sites[builder.site], site
             fix = next((fix for key, fix in _FIXES.items() if key in str(error)), "")
-            raise refuse(f"{error}.", fix) from None
+            raise refuse(f"{problem}.", fix) from None
         finally:
             trace.memory_epoch += 1
 

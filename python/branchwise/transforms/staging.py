@@ -14,6 +14,7 @@ from typing import Any
 
 from branchwise import _engine
 from branchwise.base import public, signatures
+from branchwise.core import sites
 from branchwise.core.arguments import Args
 from branchwise.jit.decorator import Function, site_of
 from branchwise.trace.boundary.attempts import SourceNeededError
@@ -86,7 +87,7 @@ def derive(
     key = (transform, tuple(map(id, identity)), options)
     with _cache_lock:
         # An entry keeps its function alive, so the ids in its key stay taken.
-        derivative = _cache.pop(key, None) or _stage(target, function, transform.__name__.lstrip("_"))
+        derivative = _cache.pop(key, None) or _stage(target, function)
         _cache[key] = derivative
         derivative._cache_key, derivative._cached_for = key, identity
         if len(_cache) > _CACHE_SIZE:
@@ -94,7 +95,8 @@ def derive(
     return derivative
 
 
-def _stage(target: functools.partial[object], function: Callable[..., object], name: str) -> Derivative:
+def _stage(target: functools.partial[object], function: Callable[..., object]) -> Derivative:
+    name = target.func.__name__.lstrip("_").removesuffix("_with_options")
     label = f"{name}({getattr(function, '__name__', type(function).__name__)})"
     vars(target).update(__name__=label, __qualname__=label)
     with contextlib.suppress(ValueError):  # Some compiled callables have no signature.
@@ -103,7 +105,8 @@ def _stage(target: functools.partial[object], function: Callable[..., object], n
         named = [p.replace(kind=p.POSITIONAL_ONLY) for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
         vars(target)["__signature__"] = inspect.Signature(named)
     derivative = Derivative(target, None, "pad")
-    derivative._site = function._site if isinstance(function, Function) else site_of(function)
+    site = function._site if isinstance(function, Function) else site_of(function)
+    derivative._site = sites.of_caller() if sites.is_ours(site.code.co_filename) else site
     return derivative
 
 

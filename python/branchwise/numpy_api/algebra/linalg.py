@@ -158,7 +158,7 @@ def _lstsq(a: ArrayLike, b: ArrayLike, rcond: ArrayLike | None = None) -> tuple[
         rcond = float(np.finfo(FLOAT64).eps) * composing.larger(rows, columns)
     dtype = _result_dtype(a, b)
     a, targets = _doubled(a, targets)
-    solution, rank, values = composing.run_op_several("lstsq", a, targets, as_tensor(rcond, FLOAT64))
+    solution, rank, values = _least_squares(a, targets, as_tensor(rcond, FLOAT64))
     has_residuals = rows > columns
     if has_residuals is not False:
         has_residuals = has_residuals & (convert.as_index(rank) == columns)
@@ -167,6 +167,19 @@ def _lstsq(a: ArrayLike, b: ArrayLike, rcond: ArrayLike | None = None) -> tuple[
     ]
     solution = solution[:, 0] if b.ndim == 1 else solution
     return cast(solution, dtype), _rounded(residuals, dtype), rank, _rounded(values, dtype)
+
+
+def _least_squares(a: Tensor, b: Tensor, rcond: Tensor) -> tuple[Tensor, ...]:
+    """Return the solution, the rank and the singular values."""
+    if not is_differentiated(a):
+        return composing.run_op_several("lstsq", a, b, rcond)
+    still = [composing.run_op("stop_gradient", x) for x in (a, b, rcond)]
+    solution, rank, values = composing.run_op_several("lstsq", *still)
+    keep = composing.positions(values.shape[0]) < rank
+    # Below full rank, the solution jumps as the matrix changes.
+    slope = tnp.broadcast_to(cast(composing.pick(keep.all(), 1.0, np.nan), a.dtype), a.shape)
+    smooth = _pinv_at_fixed_rank(composing.run_op("with_slope", still[0], a, slope), keep) @ b
+    return with_derivatives_of(solution, smooth), rank, with_derivatives_of(values, singular_values(a))
 
 
 def _significant(values: Tensor, tolerance: ArrayLike) -> Tensor:

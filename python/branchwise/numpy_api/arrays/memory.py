@@ -31,6 +31,7 @@ from branchwise.numpy_api.arrays import shapes
 from branchwise.numpy_api.common import as_tensor, composing, convert, implements, unsupported
 from branchwise.numpy_api.common.parameters import ArrayLike, Axes, DTypeLike, IntLike, ShapeLike, Size
 from branchwise.numpy_api.common.registry import array_method, array_property
+from branchwise.numpy_api.common.surrogates import is_differentiated
 
 _UNKNOWN_ORDER = "this depends on the memory order of a new array, which in a graph is always C."
 _ORDER_FIX = "Call `np.ascontiguousarray` or `.copy()` on it first."
@@ -344,6 +345,19 @@ def _in_shared_memory(x: ArrayLike) -> Tensor:
     return Tensor(boxed.value, boxed.storage, boxed.views, boxed.read_only)  # Read anew, as memory.
 
 
+def _places(a: Tensor, steps: Sequence[Size], sizes: Sequence[Size]) -> Value:
+    """Return where each element of a strided view of `a` lies in the flattened storage."""
+    whole, itemsize = Tensor.over(current(), storage_of(a)), a.dtype.itemsize
+    numbered = composing.positions(whole.size).reshape(whole.shape)
+    places = composing.flat(Tensor.of(a.through_views(numbered.value)))[:1].sum()
+    for step, size in zip(steps, sizes, strict=True):
+        if a.dtype.kind == "c":  # A view of reals is refused anyway, as unaligned.
+            is_whole = any_of(size <= 1, step % itemsize == 0)
+            require(is_whole, "a view that starts amid complex numbers has no gradient.")
+        places = places[..., None] + composing.positions(size) * (step // itemsize)
+    return places.value
+
+
 @implements(stride_tricks.as_strided, views=True)
 def _as_strided(
     x: ArrayLike,
@@ -366,7 +380,9 @@ def _as_strided(
     if storage_of(a).life in trace.aliasing.sources:
         exposed(a)
     a = _in_shared_memory(a)
-    operands = (storage_of(a).peek(trace), *convert.size_values((*(steps or (1,)), *(sizes or (1,)))))
+    layout = steps or (1,), sizes or (1,)
+    places = [_places(a, *layout)] if is_differentiated(a) and _follows_from_shapes(a) else []
+    operands = (storage_of(a).peek(trace), *places, *convert.size_values((*layout[0], *layout[1])))
     repeats = any(type(step) is not Number and step == 0 for step in steps)
     numpy_writes = repeats and bool(writeable) and not a.read_only
     result = a.view(Overlapping("as_strided", operands, numpy_writes=numpy_writes))

@@ -45,13 +45,16 @@ class _OnTensors(Protocol):
     not_equal: Binary
     power: Binary
     subtract: Binary
+    argsort: Callable[[Tensor, Axis], Tensor]
     broadcast_to: Callable[[Tensor, ShapeLike], Tensor]
     clip: Callable[[Tensor, ArrayLike, ArrayLike], Tensor]
     flip: Callable[[Tensor, Axes], Tensor]
     full_like: Callable[[Tensor, ArrayLike, DTypeLike], Tensor]
     moveaxis: Callable[[Tensor, ShapeLike, ShapeLike], Tensor]
     nonzero: Callable[[Tensor], tuple[Tensor, ...]]
+    sort: Callable[[Tensor, Axis], Tensor]
     take: Callable[[Tensor, ArrayLike, Axis], Tensor]
+    take_along_axis: Callable[[Tensor, Tensor, Axis], Tensor]
     where: Callable[[Tensor, ArrayLike, ArrayLike], Tensor]
 
     def concatenate(self, arrays: Sequence[Tensor], axis: Axis = 0) -> Tensor: ...

@@ -32,6 +32,11 @@ def _call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
 
 @handler_for_family(covariances.is_decomposing)
 def _decompose_covariance(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> None:
-    calls.call_function(trace, function, args, kwargs)
-    if trace.derivative_order:
-        trace.call(covariances.smooth, args, kwargs)
+    if not trace.derivative_order:
+        calls.call_function(trace, function, args, kwargs)
+        return
+
+    def initialize(*args: object, **kwargs: object) -> None:
+        calls.call_function(trace, function, args, kwargs)
+
+    trace.call(covariances.decompose, (initialize, *args), kwargs)

@@ -211,6 +211,9 @@ def _attempt(trace: Tracer, program: Program) -> Traced:
     if result is None and trace.postponed:  # No run could end well.
         refusal, trace.site = trace.postponed[-1]
         raise refusal
+    if trace.has_pullback_from_outside and trace.builder.effect_count:
+        trace.hints.checks_pullbacks = True  # A guard sees only the state in which the call begins.
+        raise Retry
     trace.site = entry_site
     fixed.require_unchanged(trace)
     access.require_kept_unchanged(trace)

@@ -30,7 +30,7 @@ from branchwise.polyfills.registry import Collection
 from branchwise.polyfills.stores import Store, Stored
 from branchwise.trace.boundary import exports
 from branchwise.trace.flow import retyped, sharing
-from branchwise.trace.objects import constness, polyfilled
+from branchwise.trace.objects import constness, host_calls, polyfilled
 from branchwise.trace.state import call_state, handles, settings
 from branchwise.trace.state.array_likes import Strings
 from branchwise.trace.state.call_state import Objects, host_object, state_of
@@ -75,6 +75,7 @@ class TemplateWriter:
         self.trace = trace
         self.purpose = purpose
         self.values: list[Value] = []
+        self.host_births: list[int] = []  # Of its host objects, and of the lists that may hold some.
         self._uses: collections.Counter[int] = collections.Counter()
         self._written: dict[int, Template] = {}
         self._storages: dict[Storage, Value | None] = {}
@@ -121,9 +122,13 @@ class TemplateWriter:
         self._uses[id(value)] += 1
         if self._uses[id(value)] > 1:
             return
+        if type(value) is HostObject:
+            self.host_births.append(getattr(value.handle, "born", 0))
         if type(value) is Tensor and value.storage is not None:
             self._storages[value.storage] = None
         elif type(value) is Run:
+            if type(value.schema) not in (scalar_schemas.Scalar, schemas.Array):
+                self.host_births.append(value.life.born)
             self._runs.append(value)
             for store in sharing.stores_in(value.schema):
                 self._survey(store, depth + 1)
@@ -480,6 +485,10 @@ def call_later(
         )
     writer = TemplateWriter(trace, purpose)
     given = writer.write(tuple(args))
+    if isinstance(function, host_calls.HostCall) and function.may_pass_on:
+        trace.exposure.give(writer.values)
+    makes_floats = trace.derivative_order > 0 and any(dtype.kind in "fc" for dtype, _ in results)
+    hidden = trace.exposure.behind(min(writer.host_births)) if makes_floats and writer.host_births else []
     if why is None:
         function = trace.float_modes.applied_to(function)
     if given[0] == "tuple":
@@ -490,7 +499,10 @@ def call_later(
     if why is not None:
         trace.host_notes[len(trace.hosts) - 1] = why
     trace.memory_epoch += 1
-    return trace.stamp().callback(len(trace.hosts) - 1, writer.values, results)
+    builder = trace.stamp()
+    if makes_floats and why is not None:
+        trace.float_hosts[builder.site] = why
+    return builder.callback(len(trace.hosts) - 1, [*writer.values, *hidden], results)
 
 
 def raise_later(trace: Tracer, error: BaseException | HostObject) -> None:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import heapq
+import inspect
 from collections.abc import Hashable, Sequence
+from types import FunctionType, MethodType
 from typing import Any
 
-from branchwise.core import flags, operands, structures
+from branchwise import tree
+from branchwise.core import flags, operands, registry, sites, structures
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.schemas import Mode, is_ragged
 from branchwise.core.symbolic import ABSENT, may_be_absent
@@ -69,6 +72,9 @@ def call(trace: Tracer, function: object, args: Args, kwargs: Kwargs) -> object:
         return trace.call(heaps.merge, (args,), present)
     if function is zip:
         return _unzip(trace, args)
+    named = None if sequences.has_few_shapes(trace, args) else _parameters_before_star(function)
+    if named is not None:
+        return _call_with_rest(trace, function, args, present, named)
     return sequences.with_definite_items(
         trace, args, lambda items: trace.call(function, tuple(items), present), "a starred argument"
     )
@@ -78,6 +84,37 @@ def _takes_any_number(function: Any) -> bool:
     """Whether this is a method of a set whose arguments all go to a `*others`."""
     is_sets = isinstance(getattr(function, "__self__", None), (set, frozenset, sets.FrozenSet))
     return is_sets and function.__name__ in ("union", "intersection", "update", "difference_update")
+
+
+def _parameters_before_star(function: object) -> int | None:
+    """Return how many arguments come before the `*args` of a function that is sure to be converted."""
+    if type(function) is MethodType:
+        count = _parameters_before_star(function.__func__)
+        return count and count - 1
+    if type(function) is not FunctionType or registry.handler_of(function):
+        return None
+    code = function.__code__
+    is_plain = sites.is_users(code.co_filename) or function.__globals__ is vars(tree)
+    return code.co_argcount if is_plain and code.co_flags & inspect.CO_VARARGS else None
+
+
+def _call_with_rest(trace: Tracer, function: object, args: Args, kwargs: Kwargs, named: int) -> object:
+    """Give each named parameter one item, and `*args` the other slots as they are."""
+    ready = next((at for at, slot in enumerate(args) if is_ragged((slot,))), len(args))
+    if ready >= named:
+        return trace.call(function, args, kwargs)
+    given, rest = args[:ready], args[ready:]
+
+    def with_one_more() -> object:
+        first = sequences.get_item(trace, rest, 0)
+        return branches.split(
+            trace,
+            sequences.get_slice(trace, rest, slice(1, None)),
+            lambda others: _call_with_rest(trace, function, (*given, first, *others), kwargs, named),
+        )
+
+    has_more = trace.truth(sequences.length(trace, rest) > 0)
+    return branches.cond(trace, has_more, with_one_more, lambda: trace.call(function, given, kwargs))
 
 
 def _unzip(trace: Tracer, rows: tuple[object, ...]) -> object:

@@ -144,6 +144,8 @@ def holds_own_state(trace: Tracer, value: object) -> bool:
         return False
     if isinstance(value, (MethodType, BuiltinMethodType)):
         return holds_own_state(trace, value.__self__)
+    if isinstance(value, _engine.Dispatcher) and trace.life_of(value) is not None:
+        return holds_own_state(trace, vars(value)["__wrapped__"])
     if isinstance(value, tuple):
         return any(holds_own_state(trace, item) for item in value)
     if isinstance(value, FunctionType):

@@ -85,6 +85,11 @@ class HostCall:
     def has_result(self) -> bool:
         return self.traits.result is not NoneType
 
+    @property
+    def may_pass_on(self) -> bool:
+        """Whether what it is given may come back to the function, as its result or that of a later call."""
+        return self.traits.only_reads or not self.traits.only_reports
+
     def _dtype(self) -> DType:
         return NUMBER_DTYPES.get(self.traits.result, INT64)
 
@@ -154,7 +159,8 @@ def call(trace: Tracer, function: object, args: Args, kwargs: Kwargs, traits: Tr
 
 def emit(trace: Tracer, host: HostCall, origin: Origin, function: object, *values: object) -> object:
     traits = host.traits
-    _check(trace, host, (function, *values))
+    found = list(constness.walk(trace, values, guards=False))
+    refuse_users_code(host.name, (function, *(() if traits.is_inert else found)))
     host.returns_errors = traits.may_raise and landing.awaits_host_errors(trace)
     if not traits.is_inert:
         host.watch = interference.watch(trace, values, host.name, traits)
@@ -176,20 +182,6 @@ def emit(trace: Tracer, host: HostCall, origin: Origin, function: object, *value
         has_failed = numbers.truth(trace, results[-1])
         branches.cond(trace, has_failed, functools.partial(raising.reraise, error), lambda: None)
     return host.stand_in(trace, results, origin)
-
-
-def _check(trace: Tracer, host: HostCall, values: tuple[object, ...]) -> None:
-    found = list(constness.walk(trace, values[1:], guards=False))
-    refuse_users_code(host.name, (values[0], *(() if host.traits.is_inert else found)))
-    if not trace.derivative_order:
-        return
-    if not host.traits.only_reports:
-        trace.gave_floats_to_host |= any(getattr(value, "dtype", INT64).kind == "f" for value in found)
-    if host.traits.result is float and HostObject in map(type, values) and trace.gave_floats_to_host:
-        raise refuse(
-            "this float may come from values that a host call was given, and Python has no gradient.",
-            "Use `bw.custom_gradient` with `bw.callback`, or `bw.stop_gradient` outside the function.",
-        )
 
 
 def refuse_users_code(name: str, values: Sequence[object]) -> None:

@@ -20,7 +20,7 @@ from branchwise.core.aliasing import Life
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import Flag, Trace
 from branchwise.core.hints import Hints, Read
-from branchwise.core.host_objects import HostObject
+from branchwise.core.host_objects import Exposure, HostObject
 from branchwise.core.journal import Place
 from branchwise.core.schemas import Record, Schema
 from branchwise.core.sites import Site
@@ -231,7 +231,9 @@ class Tracer(Trace):
         self.formats_unconverted = False  # Whether the class body that is running has an f-string.
         self.pure_methods: set[tuple[type, str]] = set()  # Those that `special_methods` has tried.
         self.has_host_objects_in_loop = False
-        self.gave_floats_to_host = False  # Under a gradient.
+        self.exposure = Exposure(self)
+        self.float_hosts: dict[int, str] = {}  # Why a host call makes floats, by its place in `sites`.
+        self.has_pullback_from_outside = False
         self.open_rule: OpenRule | None = None
         self.replayed: set[int] = set()  # The outside objects that the function writes to.
         self.assigned: dict[Hashable, list[object]] = {}  # What it puts in each outside variable.
