@@ -27,6 +27,7 @@ _BORROWS = (
     "Write it with other functions, or pass its result in.",
 )
 _CATCHES = ("ONNX cannot catch an error", "Test for the condition with `if`.")
+_OF_MATH = ("py_erfc", "py_gamma", "py_lgamma", "py_fma")
 _POOL_OPS = ("pool_", "row_", "table_")
 _USES_POOL = (
     "ONNX has no hash tables, and no lists of lists",
@@ -52,7 +53,7 @@ REFUSALS = {
     ),
     "uniform": ("ONNX has no such random stream", "Export for inference, or pass the random numbers in."),
     **dict.fromkeys(
-        ("py_erfc", "py_gamma", "py_lgamma", "py_fma", "polygamma"),
+        (*_OF_MATH, "polygamma"),
         ("ONNX lacks it", "Do that step outside."),
     ),
     "nextafter": ("ONNX cannot reach the bits of a float", "Add a small multiple of `np.finfo(dtype).eps`."),
@@ -85,6 +86,7 @@ def refuse_what_cannot_export(graph: listing.Region, places: Sequence[sites.Site
             reason, fix = refusal or _IS_COMPLEX
             is_loop = node.op in foreign_loops.OPS
             name = foreign_loops.name_of(foreign_loops.loop_of(node.attrs[0]).ufunc) if is_loop else node.op
+            name = name.replace("py_", "math.", 1) if node.op in _OF_MATH else name
             site = places[node.site]
             raise TraceError(
                 f"{sites.label(site)}: `{name}` cannot be exported to ONNX: {reason}."

@@ -120,7 +120,7 @@ class _Writer:
     def region(self, region: Region) -> dict[str, Json]:
         return {
             "parameters": [[*self.declared(value), value.detail] for value in region.parameters],
-            "nodes": list(map(self.node, region.nodes)),
+            "nodes": [self.node(node) for node in region.nodes],  # `map` would recurse in C.
             "yields": list(map(self.used, region.yields)),
         }
 
@@ -160,7 +160,7 @@ class _Writer:
             inputs,
             results,
             list(map(constants.encode, attrs)),
-            list(map(self.region, node.regions)),
+            [self.region(region) for region in node.regions],
         ]
 
     def pattern(self, pattern: Pattern, name: str) -> list[Json]:
