@@ -37,7 +37,10 @@ def run(source, folder):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p) and p != ERRORS], ids=name_of)
 def test_examples_run(page, tmp_path):
-    done = run("\n".join(examples(page)), tmp_path)
+    source = "\n".join(examples(page))
+    if "import onnxruntime" in source:
+        pytest.importorskip("onnxruntime")
+    done = run(source, tmp_path)
     assert done.returncode == 0, done.stderr
 
 

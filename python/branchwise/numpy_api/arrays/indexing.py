@@ -6,6 +6,7 @@ their axes have been moved to the front, which is the only form that `gather` an
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from types import EllipsisType
 from typing import NamedTuple, TypeAlias
@@ -30,7 +31,8 @@ _BAD_INDEX = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays "
     "are valid indices"
 )
-_BAD_BOUND = "slice indices must be integers or None or have an __index__ method"
+_OR_NONE = "or None " if sys.version_info < (3, 15) else ""
+_BAD_BOUND = f"slice indices must be integers {_OR_NONE}or have an __index__ method"
 _LARGEST = INT64_RANGE[-1]
 _Entry: TypeAlias = Tensor | Size | slice | EllipsisType | None
 
