@@ -212,3 +212,24 @@ def test_fsum_is_exact():
     cancelling = np.array([1e100, 1.0, 1e-100, -1e100, -1.0])
     assert bw.function(lambda x: math.fsum([x[0], x[1], x[2], x[3], x[4]]))(cancelling) == 1e-100
     np.testing.assert_array_equal(bw.grad(lambda x: math.fsum(x))(cancelling), np.ones(5))
+
+
+@pytest.mark.parametrize(
+    "mix",
+    [
+        lambda x: (x | x << 16) & 0x1F0000FF0000FF,
+        lambda x: 0xFFFFFFFF & (x * 6364136223846793005 + 1442695040888963407),
+        lambda x: (x * x * x - x ^ x << 70) % 2**63,
+        lambda x: (x + x) & 2**63 - 1,
+    ],
+)
+def test_a_masked_result_may_come_from_steps_that_outgrow_64_bits(mix):
+    decorated = bw.function(lambda x: mix(int(x)))
+    for x in (0, 5, -7, 2**52 + 12345, 2**63 - 1, -(2**63)):
+        assert decorated(np.int64(x)) == mix(x)
+
+
+@pytest.mark.parametrize("mix", [lambda x: x * x >> 8 & 255, lambda x: x * x & -2, lambda x: x * x % 1000])
+def test_a_result_that_needs_the_high_bits_is_still_refused(mix):
+    with pytest.raises(bw.IntegerLimitError):
+        bw.function(lambda x: mix(int(x)))(np.int64(2**40))

@@ -1,5 +1,6 @@
 """What `explain()` says of loops."""
 
+import heapq
 import pathlib
 import re
 import threading
@@ -219,7 +220,7 @@ def test_a_loop_has_its_verdict_and_its_cause(function, args, wanted):
 def test_every_reason_has_words():
     header = (pathlib.Path(__file__).parents[2] / "csrc/loops/causes.h").read_text()
     for reason in set(re.findall(r"X\((\w+)\)", header)) - {"none", "in_threads", "X"}:
-        assert causes.words_for(reason, None, has_tapes=False).problem
+        assert causes.words_for(reason, None, has_tapes=False, has_containers=False).problem
 
 
 def test_a_function_without_loops_says_nothing_of_them():
@@ -271,3 +272,19 @@ def test_a_small_stack_is_not_overrun():
         threading.stack_size(before)
     thread.join()
     assert lines
+
+
+def test_the_loops_that_the_user_did_not_write_say_so():
+    def smallest(x):
+        heap = []
+        for value in x.tolist():
+            heapq.heappush(heap, value)
+        return heap[0]
+
+    def widen(x):
+        items = [int(value) for value in x]
+        items[int(x[0])] = None
+        return items[int(x[1])] is None
+
+    assert "heappush(heap, value) (a loop within what it calls)" in plan(smallest, VECTOR)
+    assert "(a loop that branchwise adds) - It converts the items" in plan(widen, VECTOR)

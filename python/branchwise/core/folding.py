@@ -16,6 +16,7 @@ T = TypeVar("T")
 BUDGET = 20_000  # Steps of one loop or recursion, which take about a tenth of a second.
 LIMIT = 1_500_000  # Of one that cannot be an op.
 PATIENCE = 15 * BUDGET  # After this many, its pace is taken to tell whether it will keep to the limit.
+ROLLING = 100_000  # Of an attempt to roll one whose length is unknown.
 _GENEROUS = 3  # Budgets. Once a trace has spent so many, each further loop gets a tenth of one.
 _ITEMS_PER_STEP = 64
 
@@ -37,6 +38,12 @@ class Folding:
         self.folded = 0  # All work in the passes and calls that emitted nothing.
         self.large_integers = 0  # How many results did not fit int64.
         self.at_stake = math.inf  # The steps that the loop which is being rolled would take to fold.
+        self.deadline = math.inf  # The step at which that attempt is given up.
+
+    def begin_rolling(self, steps: int, rest: float) -> None:
+        """Note an attempt to roll a loop, which must not cost more than folding the rest of it would."""
+        self.at_stake = rest
+        self.deadline = steps + (ROLLING if rest == math.inf else min(max(rest, ROLLING), LIMIT))
 
     def scan(self, count: int) -> None:
         """Count a look at each item of a container."""

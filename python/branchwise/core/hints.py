@@ -106,6 +106,10 @@ class Hints:
         self.tabled: dict[Hashable, Any] = {}  # Caches with run-time keys: outside ones, or by their site.
         # Outside dicts left in Python: their types, or `None` if that failed.
         self.hosted: dict[int, Any] = {}
+        self.rosters: dict[type, Any] = {}  # For the classes among whose outside objects a run picks.
+        self.assigned_columns: dict[tuple[type, str], None] = {}  # Their attributes that change, in order.
+        self.may_enlist = True
+        self.enlistings = 0  # How many attempts have added to the rosters.
         self.flags_originals = False  # Whether joins record a retyped scalar's true type.
         self.flags_locks = False  # Whether joins and reshapes record if an array is read-only.
         self.branches_powers = False  # Whether a power of Python numbers tests which type it has.
@@ -123,6 +127,7 @@ class Hints:
         self.is_exhausted = False  # Whether one, or folding, has cost too much.
         # The loops and recursions that have folded past the budget, and how many steps the rest would take.
         self.long_loops: dict[Hashable, float] = {}
+        self.folded_loops: set[Hashable] = set()  # Those of them that could not be rolled, even with stores.
         self.listed: set[Hashable] = set()  # Origins of long lists that are runs from the start.
         self.numbers_strings = False  # Whether sets know strings by number, and so lose their order.
         self.surveys: dict[int, Any] = {}  # Of the large containers from outside.
@@ -134,15 +139,24 @@ class Hints:
     def forget_what_unrolling_may_spare(self) -> None:
         """Take back the decisions that a trace with more loops unrolled may not need."""
         self.may_land = True
-        self.polyfilled.clear()
         self.recursions.clear()
         self.tabled.clear()
         self.hosted.clear()
-        self.shared.clear()
-        self.stored_on_speculation = False
+        self.forget_stores()
+        self.forget_rosters(may_enlist=True)
         self.long_loops.clear()
         self.listed.clear()
         self.numbers_strings = False
+
+    def forget_stores(self) -> None:
+        self.polyfilled.clear()
+        self.shared.clear()
+        self.stored_on_speculation = False
+
+    def forget_rosters(self, *, may_enlist: bool) -> None:
+        self.rosters.clear()
+        self.assigned_columns.clear()
+        self.may_enlist, self.enlistings = may_enlist, 0
 
     def varies(self, location: Hashable, value: Hashable) -> bool:
         """Say whether the number or size at `location` should be a run-time input."""

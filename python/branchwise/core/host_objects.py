@@ -41,6 +41,11 @@ class HostObject(Symbolic):
         return f"the result of `{self.origin.maker}`"
 
     def refusal(self, use: str) -> TraceError:
+        if self.origin.maker.startswith("numba.typed."):
+            return refuse(
+                f"what one of Numba's typed containers holds has no type while tracing, and {use} needs one.",
+                "Pass `list(items)` for a `typed.List`, and `dict(table)` for a `typed.Dict`.",
+            )
         if self.origin.package == "numba":
             return refuse(
                 f"Numba compiles `{self.origin.maker}`, so that its result has no type while tracing, "

@@ -6,7 +6,7 @@ import math
 import operator
 import sys
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeAlias, final
+from typing import Any, NamedTuple, NoReturn, TypeAlias, final
 
 import numpy as np
 
@@ -46,6 +46,9 @@ _INT_OPS = {
     **_BITWISE,
     **COMPARISONS,
 }
+_WRAPPING = {"add": "add", "sub": "subtract", "mul": "multiply", "lshift": "left_shift", **_BITWISE}
+_WIDE_MASK = 2**32  # A sum under a narrower one is an index, whose range the loop compiler should know.
+_MOST_WRAPPED = 32  # Ops before one mask.
 _COMPLEX_OPS = {
     "add": "add",
     "sub": "subtract",
@@ -86,11 +89,22 @@ def _operator(name: str, *, reflected: bool = False) -> Callable[[Number, object
     return method
 
 
+class Recipe(NamedTuple):
+    """How to find the low bits of an integer that may outgrow int64."""
+
+    op: str  # One that wraps around.
+    left: object
+    right: object
+    is_sum: (
+        bool  # Whether it has no product or shift, and so outgrows only operands that are nearly too large.
+    )
+
+
 @final
 class Number(Symbolic):
     """A `bool`, `int`, `float` or `complex`: it promotes weakly and keeps Python's arithmetic."""
 
-    __slots__ = ("_value", "born", "originals", "site", "trace")
+    __slots__ = ("_value", "born", "originals", "recipe", "site", "trace")
     description = "this number"
 
     def __init__(self, value: Value) -> None:
@@ -99,6 +113,7 @@ class Number(Symbolic):
         self.born = trace.clock
         self.site = trace.site
         self.originals: tuple[tuple[Any, Any], ...] = ()  # See `trace/flow/retyped.py`.
+        self.recipe: Recipe | None = None
 
     @property
     def value(self) -> Value:
@@ -218,7 +233,48 @@ def binary(name: str, left: object, right: object) -> object:
     may_outgrow = op in ("py_power", "py_left_shift") and dtype == INT64
     if may_outgrow and type(right) is Number and not (type(left) is int and abs(left) == 1):
         trace.take_risk()
-    return number(trace.emit(op, (value_of(trace, left, dtype), value_of(trace, right, dtype))))
+    if dtype == INT64 and (masked := _masked(trace, name, left, right)) is not None:
+        return masked
+    result = number(trace.emit(op, (value_of(trace, left, dtype), value_of(trace, right, dtype))))
+    if dtype == INT64 and type(result) is Number and _keeps_low_bits(name, left, right):
+        are_sums = all(recipe.is_sum for side in (left, right) if (recipe := _recipe_of(side)))
+        result.recipe = Recipe(_WRAPPING[name], left, right, are_sums and name not in ("mul", "lshift"))
+    return result
+
+
+def _keeps_low_bits(name: str, left: object, right: object) -> bool:
+    """Whether a result may outgrow int64, while its low bits follow from those of the operands."""
+    if name in _BITWISE:
+        return bool(_recipe_of(left) or _recipe_of(right))
+    return name in _WRAPPING
+
+
+def _recipe_of(operand: object) -> Recipe | None:
+    return operand.recipe if type(operand) is Number else None
+
+
+def _masked(trace: Trace, name: str, left: object, right: object) -> object:
+    """Return `x & mask` or `x % 2**k` without the checks on the way to `x`. Unused, those are removed."""
+    if name == "and_" and type(left) is int:
+        left, right = right, left
+    if type(right) is not int or (recipe := _recipe_of(left)) is None:
+        return None
+    is_power_of_two = name == "mod" and right.bit_count() == 1 and right > 0
+    mask = right - is_power_of_two
+    if (name != "and_" and not is_power_of_two) or not (_WIDE_MASK if recipe.is_sum else 0) <= mask < 2**63:
+        return None
+    return number(trace.emit("bitwise_and", (_low_bits(trace, left, [_MOST_WRAPPED]), trace.constant(mask))))
+
+
+def _low_bits(trace: Trace, operand: object, budget: list[int]) -> Value:
+    """Compute an integer again, with ops that wrap around. Past the budget, the checked value serves."""
+    if type(operand) is not Number or operand.recipe is None or not budget[0]:
+        return value_of(trace, operand, INT64)
+    budget[0] -= 1
+    op, left, right, _ = operand.recipe
+    first = _low_bits(trace, left, budget)
+    second = value_of(trace, right, INT64) if op == "left_shift" else _low_bits(trace, right, budget)
+    return trace.emit(op, (first, second))
 
 
 def parts(operand: Any) -> tuple[Any, Any]:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, TypeVar, final
 import numpy as np
 
 from branchwise._engine import Value
-from branchwise.base.dtypes import DType
+from branchwise.base.dtypes import INT64, DType
 from branchwise.core import structures, symbolic
 from branchwise.core.aliasing import Life, Origin
 from branchwise.core.numbers import Number
@@ -19,7 +19,7 @@ from branchwise.core.places import Items
 from branchwise.core.scalar_schemas import Scalar, are_alike
 from branchwise.core.storage import Packing, Sharing
 from branchwise.core.structures import ATOMS, Blueprint
-from branchwise.core.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text
+from branchwise.core.symbolic import ABSENT, Choice, Member, Mismatch, Roster, Symbolic, Text
 from branchwise.core.tensor import Tensor, type_name
 
 # Beside the numbers of the arguments that a container may be: an object that the call stored outside, and
@@ -100,6 +100,17 @@ def parts_of(value: object) -> tuple[Blueprint, tuple[object, ...]] | None:
     return (LIST_CONTENTS if value.keys is None else Blueprint("contents", dict, value.keys)), value
 
 
+def parts_as(schema: Record, value: object) -> tuple[Blueprint, tuple[object, ...]] | None:
+    """Like `parts_of`, but an object is its position in the schema's roster, if it has one there."""
+    if schema.blueprint.kind == "member" and id(value) in schema.blueprint.extra.positions:
+        return schema.blueprint, (schema.blueprint.extra.positions[id(value)],)
+    return parts_of(value)
+
+
+def member_of(roster: Roster) -> Record:
+    return Record(Blueprint("member", Member, extra=roster), (Scalar(INT64, True),))
+
+
 def is_keyed(blueprint: Blueprint) -> bool:
     return blueprint.is_keyed or blueprint.type is dict
 
@@ -136,6 +147,8 @@ def describe(schema: Schema | None) -> str:
     if isinstance(schema, Record):
         if schema.blueprint.type is Text:
             return "a str"
+        if schema.blueprint.type is Member:
+            return f"a {schema.blueprint.extra.kind.__name__}"
         items = ", ".join(map(describe, schema.items[:4])) + (", ..." if len(schema.items) > 4 else "")
         return f"a {schema.blueprint.type.__name__} of ({items})"
     if isinstance(schema, Options):

@@ -13,7 +13,8 @@ import numpy as np
 
 from branchwise.core import sites
 from branchwise.core.host_objects import HostObject, as_raisable, users_view
-from branchwise.core.symbolic import ABSENT, Marker, Return, Symbolic, Text
+from branchwise.core.numbers import Number
+from branchwise.core.symbolic import ABSENT, Marker, Member, Return, Symbolic, Text, needs_value
 
 # Immutable, and holding nothing that could be traced.
 ATOMS = frozenset({int, float, bool, str, bytes, complex, type(None), type(Ellipsis), range, Marker})
@@ -29,7 +30,7 @@ _IMMUTABLE_TYPE = 1 << 8
 Answer = TypeVar("Answer")
 
 
-def _cached(function: Callable[[type], Answer]) -> Callable[[type], Answer]:
+def cached_by_class(function: Callable[[type], Answer]) -> Callable[[type], Answer]:
     return functools.lru_cache(maxsize=1024)(function)
 
 
@@ -64,7 +65,7 @@ def is_c_data(value: object) -> bool:
     return any(base.__module__ == "_ctypes" for base in type(value).__mro__)
 
 
-@_cached
+@cached_by_class
 def is_machinery(kind: type) -> bool:
     """Whether a class is one of the tracer's own."""
     return sites.is_machinery(getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
@@ -83,7 +84,7 @@ def is_dataclass_instance(value: object) -> bool:
     return hasattr(type(value), "__dataclass_fields__")
 
 
-@_cached
+@cached_by_class
 def slots_of(kind: type) -> dict[str, MemberDescriptorType]:
     return {
         name: member
@@ -94,7 +95,7 @@ def slots_of(kind: type) -> dict[str, MemberDescriptorType]:
     }
 
 
-@_cached
+@cached_by_class
 def is_record_type(kind: type) -> bool:
     """Whether an instance is nothing but its attributes."""
     compiled = {base for base in kind.__mro__ if not is_python_class(base) or _allocates_in_c(base)}
@@ -110,7 +111,7 @@ def is_generator(value: object) -> bool:
     return _is_generator_type(type(value))
 
 
-@_cached
+@cached_by_class
 def _is_generator_type(kind: type) -> bool:
     return any(
         base.__module__.startswith(("numpy.random", "_random"))
@@ -125,7 +126,7 @@ _PROTOCOLS = frozenset(
 )
 
 
-@_cached
+@cached_by_class
 def shows_attributes(kind: type) -> bool:
     """Whether compiled code that is handed an instance may come to depend on its attributes."""
     if not is_record_type(kind) or kind.__module__.startswith("branchwise"):
@@ -140,7 +141,7 @@ _ITEM_METHODS = frozenset(
 )
 
 
-@_cached
+@cached_by_class
 def hides_items(kind: type) -> bool:
     """Whether a subclass of a built-in container has its own methods for reaching the items."""
     if not issubclass(kind, (tuple, *MUTABLE_CONTAINERS)):
@@ -260,6 +261,8 @@ def take_apart(value: Any) -> tuple[Blueprint, tuple[Any, ...]] | None:
         return Blueprint("text", Text, extra=(value.function, len(value.parts))), value.parts
     if type(value) is HostObject:
         return Blueprint("host", HostObject, extra=value.origin), (value.handle,)
+    if type(value) is Member:
+        return Blueprint("member", Member, extra=value.roster), (value.position,)
     if type(value) is slice:
         return Blueprint("slice", slice), (value.start, value.stop, value.step)
     if isinstance(value, BaseException):
@@ -289,6 +292,14 @@ def put_together(blueprint: Blueprint, items: Sequence[Any]) -> Any:
         return Text(blueprint.extra[0], tuple(items))
     if blueprint.kind == "host":
         return HostObject(items[0], blueprint.extra)
+    if blueprint.kind == "member":
+        if type(items[0]) not in (int, Number):  # A transform has taken its position for data.
+            raise needs_value(Member.description, "this use")
+        return (
+            Member(blueprint.extra, items[0])
+            if type(items[0]) is Number
+            else blueprint.extra.members[items[0]]
+        )
     if blueprint.kind == "slice":
         return slice(*items)
     present = {key: item for key, item in zip(blueprint.keys, items, strict=True) if item is not ABSENT}

@@ -88,6 +88,35 @@ class Text(Symbolic):
         return "<a string made at run time>"
 
 
+class Roster:
+    """The outside objects of one class among which a run picks (`trace/stores/rosters.py`)."""
+
+    def __init__(self, kind: type) -> None:
+        self.kind = kind
+        self.members: list[object] = []
+        self.positions: dict[int, int] = {}  # By their ids.
+
+    def add(self, instance: object) -> None:
+        if id(instance) not in self.positions:
+            self.positions[id(instance)] = len(self.members)
+            self.members.append(instance)
+
+
+@final
+class Member(Symbolic):
+    """The object at a position in a roster. An operation that does not know of it branches on that."""
+
+    __slots__ = ("position", "roster")
+    description = "which object this is"
+
+    def __init__(self, roster: Roster, position: Any) -> None:
+        self.roster = roster
+        self.position = position  # A Python int, real or not.
+
+    def __repr__(self) -> str:
+        return f"<one of {len(self.roster.members)} {self.roster.kind.__name__} objects>"
+
+
 class Mismatch(Symbolic):
     """What a join leaves where the signatures differ. It is an error only once it is read."""
 
@@ -129,6 +158,15 @@ def alternatives(value: object) -> list[object]:
     return [option for _, option in value.options] if type(value) is Choice else [value]
 
 
+def class_of(value: object) -> type:
+    return value.roster.kind if type(value) is Member else type(value)
+
+
+def any_instance(value: object) -> object:
+    """Return one of the objects that a member may be, for a question about its class."""
+    return value.roster.members[0] if type(value) is Member else value
+
+
 def flag_of(value: object, wanted: object) -> Flag:
     """Return whether a value, which may be a choice, is `wanted`."""
     return value.flag_of(wanted) if type(value) is Choice else value is wanted
@@ -138,4 +176,4 @@ def may_be_absent(value: object) -> TypeGuard[Choice]:
     return type(value) is Choice and value.flag_of(ABSENT) is not False
 
 
-UNDECIDED = (Choice, Mismatch)
+UNDECIDED = (Choice, Member, Mismatch)

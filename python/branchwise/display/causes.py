@@ -81,6 +81,7 @@ _DRAW = Words(
     "Draw arrays before the loop, and index them.",
 )
 _CONTAINER = Words("{line} uses a set, a dict or a nested list", "Use arrays if you can.")
+_ANY_CONTAINER = Words("{line} uses a list, a set or a dict", "Use arrays if you can.")
 _TAPE = Words("it uses a list, such as the one in which a gradient keeps the values of each pass")
 
 
@@ -96,7 +97,7 @@ def user_of_lists(loop: Node) -> Node | None:
     return next(filter(is_for_containers, nodes), None) or next(users, None)
 
 
-def words_for(reason: str, culprit: Node | None, *, has_tapes: bool) -> Words:
+def words_for(reason: str, culprit: Node | None, *, has_tapes: bool, has_containers: bool) -> Words:
     """Return the words for a reason of `csrc/loops/causes.h`."""
     op = culprit.op if culprit and reason in ("op", "list", "ordered") else ""
     if op == "callback":
@@ -107,4 +108,6 @@ def words_for(reason: str, culprit: Node | None, *, has_tapes: bool) -> Words:
         return _CONTAINER
     if reason == "list" and has_tapes and op != "list_append":
         return _TAPE
+    if reason == "list" and has_containers:  # The items of those are in lists too.
+        return _ANY_CONTAINER
     return _DRAW if op and listing.is_draw(op) else _BY_REASON[reason]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
 import textwrap
@@ -27,6 +28,7 @@ _WITHOUT_WORK = frozenset(
 )
 _NEITHER = "Not vectorised or threaded"
 _BY_THEMSELVES = "use vectors and threads by themselves, as their kinds and their sizes at run time allow."
+_CONVERTS = "It converts the items of a list, set or dict to a wider type. Give them one type from the start."
 _CHECKED = "Some calls have run it on scalars and one thread, whatever follows, since"
 
 
@@ -58,6 +60,14 @@ def _place(site: Site) -> str:
 
 def _heading(site: Site) -> str:
     return f"{_place(site)}  {sites.source_text(site)}".rstrip()
+
+
+def _callee(site: Site, users: Site) -> str:
+    """Name the function that the user's line calls, and not the private one that holds the loop."""
+    inner = itertools.takewhile(lambda each: each is not users, site.chain())
+    names = [each.code.co_name for each in inner if not sites.is_ours(each.code.co_filename)]
+    public = [name for name in names if not name.startswith(("_", "<"))]
+    return f"`{public[-1]}`" if public else "what it calls"
 
 
 def _own_nodes(regions: Iterable[Region]) -> Iterator[Node]:
@@ -132,6 +142,7 @@ class _Report:
         self.nodes = {key_of(node): node for node in self.graph.walk()}
         self.names = Names(self.graph, traced.value_names or {})
         self.has_tapes = any(node.op == "list_record" for node in self.nodes.values())
+        self.has_containers = any(map(causes.is_for_containers, self.nodes.values()))
         self.item_loops = {sites.path_of(site): site for site in traced.item_loops}
         self.batched = dict(self.item_loops)  # Those of which no loop has been met.
         self.listed: set[str] = set()
@@ -163,11 +174,13 @@ class _Report:
     def loop(self, node: Node, found: Finding | None, around: Finding | None) -> _Entry:
         site = self.site_of(node)
         users, heading, path = sites.users_site(site), _heading(site), sites.path_of(site)
+        if node.site in self.traced.conversions:
+            return _Entry(f"{heading}  (a loop that branchwise adds)", (_CONVERTS,))
         if path in self.item_loops:
             self.batched.pop(path, None)
             heading += "  (the loop over its items)"
         elif users is not site:
-            heading += f"  (a loop within `{site.code.co_name}`)"
+            heading += f"  (a loop within {_callee(site, users)})"
         else:
             self.listed.add(_place(site))
         if found is None or found.no_nest:
@@ -264,7 +277,9 @@ class _Report:
         culprit = self.nodes.get(cause.node) if cause.node else None
         if cause.reason == "list":
             culprit = causes.user_of_lists(loop) or culprit
-        words = causes.words_for(cause.reason, culprit, has_tapes=self.has_tapes)
+        words = causes.words_for(
+            cause.reason, culprit, has_tapes=self.has_tapes, has_containers=self.has_containers
+        )
         site = self.site_of(loop)
         advises &= sites.users_site(site) is site or sites.path_of(site) in self.item_loops
         advises &= cause.reason != "uncounted" or _steps_to_a_bound(loop)

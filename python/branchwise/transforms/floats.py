@@ -16,7 +16,7 @@ from branchwise.core.context import refuse
 from branchwise.core.host_objects import HostObject
 from branchwise.core.numbers import Number
 from branchwise.core.schemas import Run
-from branchwise.core.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text
+from branchwise.core.symbolic import ABSENT, Choice, Member, Mismatch, Symbolic, Text
 from branchwise.core.tensor import Tensor, type_name
 from branchwise.polyfills import StandIn
 from branchwise.trace.objects import constness, lookups
@@ -45,6 +45,8 @@ def map_leaves(trace: Tracer, function: Callable[[Any], Any], nest: object) -> A
         return nest
     if type(nest) is Mismatch:
         raise nest.error()
+    if type(nest) is Member:
+        raise nest.refusal("a derivative")
     if type(nest) is Run:
         raise refuse(
             "a list of run-time length cannot be an argument or a result of a differentiated function.",

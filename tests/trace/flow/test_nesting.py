@@ -124,3 +124,35 @@ def test_a_variable_that_outlives_its_loop_is_kept():
 def test_which_variables_end_with_a_loop(after, ending):
     body = ast.parse(f"for i in xs:\n    a = i\n    b = b + a\n    c[0] = 1\n{after}").body
     assert sorted(ending_with_loops(body)[body[0]]) == ending
+
+
+def test_a_long_loop_around_a_pick_among_arrays_is_rolled():
+    def alternate(first, second, turns):
+        for step in range(len(turns)):
+            (first, second)[int(turns[step])][step % 2] += step
+            (first, second)[step % 2][0] *= 0.5
+
+    turns = np.arange(2000) % 3 % 2
+    mine, theirs = np.zeros((2, 2)), np.zeros((2, 2))
+    decorated = bw.function(alternate)
+    decorated(*mine, turns)
+    alternate(*theirs, turns)
+    assert mine.tolist() == theirs.tolist()
+    assert sum(decorated.trace(*mine, turns).ops().values()) < 200
+
+
+def test_whiles_with_known_tests_do_not_multiply_the_loops_within():
+    def sweep(x):
+        for scale in tuple(range(12)):
+            row = 0
+            while row < 5:
+                for i in range(len(x)):
+                    for j in range(len(x)):
+                        if x[i] > x[j]:
+                            x[i] -= (x[j] + row) / (scale + 50)
+                row += 1
+        return x
+
+    decorated, x = bw.function(sweep), np.linspace(0, 1, 8)
+    assert decorated(x.copy()).tolist() == sweep(x.copy()).tolist()
+    assert decorated.trace(x).ops()["while"] < 48

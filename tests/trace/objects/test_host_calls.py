@@ -565,3 +565,10 @@ def test_a_helper_that_numba_compiles_is_named_as_such():
     whole = bw.function(double)
     whole.trace(np.ones(2))
     assert "Numba compiles it, so it is not traced" in whole.explain()
+
+
+@pytest.mark.peer
+def test_a_typed_list_of_numba_is_named_as_such():
+    typed = pytest.importorskip("numba.typed")
+    with pytest.raises(bw.TraceError, match=r"Pass `list\(items\)` for a `typed.List`"):
+        bw.function(lambda x, items: x * items[0])(np.ones(2), typed.List([1.0]))

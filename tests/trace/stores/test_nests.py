@@ -82,3 +82,21 @@ def _replaces_keys_in_a_loop(x):
 def test_refusal(function, message):
     with pytest.raises(bw.TraceError, match=rf"test_nests\.py:\d+: .*{message}"):
         bw.function(function)(ARRAYS[0])
+
+
+def test_a_passed_dict_counts_run_time_keys():
+    def count(counts, keys):
+        for key in keys:
+            if key in counts:
+                counts[key] += 1
+            else:
+                counts[key] = 1
+        return counts
+
+    decorated, mine, theirs = bw.function(count), {}, {}
+    for keys in ARRAYS:
+        assert decorated(mine, keys[:50]) is mine
+        assert repr(mine) == repr(count(theirs, keys[:50]))
+    assert decorated.trace_count <= 2
+    assert decorated({7: 0.5}, np.full(50, 7)) == {7: 50.5}
+    assert mine == theirs

@@ -14,6 +14,7 @@ from branchwise.trace.interpreter import (
 )
 from branchwise.trace.objects import iteration
 from branchwise.trace.state.tracer import Tracer
+from branchwise.trace.stores import rosters
 
 __all__ = ["Interpreter", "array_handlers", "handlers"]  # Importing the handlers registers them.
 
@@ -25,6 +26,7 @@ class Interpreter(Tracer):
     set_attribute = assignment.set_attribute
     get_item = subscripts.get_item
     set_item = subscripts.set_item
+    enlist = rosters.enlist
     truth = operators.truth
     binary = operators.binary
     compare = operators.compare

@@ -29,7 +29,7 @@ from branchwise.trace.handlers import caches
 from branchwise.trace.objects import host_calls
 from branchwise.trace.state import float_modes, frames, settings, tracer
 from branchwise.trace.state.tracer import Tracer, running
-from branchwise.trace.stores import access, boxes, fixed
+from branchwise.trace.stores import access, boxes, fixed, rosters
 
 # Returns the pattern of the arguments, and a function that traces the call.
 Program = Callable[[Tracer], tuple[Pattern, Thunk]]
@@ -78,9 +78,10 @@ class Traced(NamedTuple):
     host_scopes: dict[int, list[settings.Applier]] | None = None
     raising: tuple[str, ...] = ()  # The floating-point errors on which NumPy was set to raise.
     is_for_calls: bool = False  # Whether it has packed lists or hands out words, which no file can hold.
-    value_names: dict[tuple[int, str], str] | None = None  # See `Tracer`, also for the next two.
+    value_names: dict[tuple[int, str], str] | None = None  # See `Tracer`, also for the next three.
     unrolled_loops: tuple[Site, ...] = ()
     item_loops: tuple[Site, ...] = ()
+    conversions: frozenset[int] = frozenset()
 
     def host_call_lines(self) -> list[str]:
         """Describe each host call that is in the finished graph."""
@@ -182,6 +183,10 @@ def _until_settled(program: Program, site: Site, hints: Hints) -> tuple[Tracer, 
                 hints.lands = hints.may_land = False
                 with_landings = trace, refusal
                 continue
+            sizes = [len(roster.members) for roster in hints.rosters.values()]
+            if sizes and max(sizes) <= sharing.MOST_OPTIONS:  # A flag for each may do what a roster cannot.
+                hints.forget_rosters(may_enlist=False)
+                continue
             # It would not help to hear that a library's `try` is in the way.
             return with_landings if with_landings and sites.in_library(trace.site) else (trace, refusal)
     return trace, refuse(
@@ -202,6 +207,7 @@ def _attempt(trace: Tracer, program: Program) -> Traced:
         if trace.float_modes.at_start:  # The warm call asks only whether NumPy raises at all.
             trace.outside.guard_by_repeating(float_modes.setting, "NumPy's error setting")
         trace.outside.pack_captured()
+        rosters.begin(trace)
         caches.begin(trace)
         value = run()
         settings.require_restored(trace)
@@ -252,6 +258,7 @@ def _attempt(trace: Tracer, program: Program) -> Traced:
         value_names=trace.value_names,
         unrolled_loops=tuple(trace.unrolled_loops.values()),
         item_loops=tuple(trace.item_loops),
+        conversions=frozenset(trace.conversions),
         raising=trace.float_modes.at_start,
         is_for_calls=trace.outside.packs or trace.hands_out_words or trace.hints.flags_locks,
     )
@@ -266,13 +273,19 @@ def _settle_aliases(trace: Tracer) -> None:
     for life in trace.exposed:
         hints.pinned.update(sites.key_of(root.site) for root, _ in trace.aliasing.roots(life))
     confused: list[list[Life]] = []
+
+    @functools.cache
+    def keep_apart(container: Life) -> bool:
+        """Have the joins behind a container make no copy. Return whether it is an item of a run."""
+        joins = [life for life, _ in trace.aliasing.ancestry(container)]
+        hints.distinct.update(sites.key_of(life.site) for life in joins if life in trace.aliasing.sources)
+        return any(life.is_run for life in joins)
+
     for writer, reader, site, roots in trace.aliasing.conflicts():
         if writer.is_array:
             hints.pinned.update(sites.key_of(root.site) for root in roots)
         else:
-            joins = [life for side in (writer, reader) for life, _ in trace.aliasing.ancestry(side)]
-            is_item = any(life.is_run for life in joins)
-            hints.distinct.update(sites.key_of(life.site) for life in joins if life in trace.aliasing.sources)
+            is_item = any([keep_apart(writer), keep_apart(reader)])
             confused.append([writer, reader, *roots])
         stuck = site
     if (len(hints.pinned), len(hints.distinct)) != before:
@@ -282,6 +295,8 @@ def _settle_aliases(trace: Tracer) -> None:
         trace, [each for writer, *_ in confused for each in trace.attribute_writes.get(writer, ())]
     )
     if stuck is not None and is_item:
+        if trace.laid_out and hints.lays_out_nests:  # It may be a copy of one of those.
+            fixed.give_up(trace)
         raise refuse(
             "this changes an object that may be an item of a list of run-time length.",
             "Make a changed copy of the item, and assign that to its position in the list.",

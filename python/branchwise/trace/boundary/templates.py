@@ -23,7 +23,7 @@ from branchwise.core.numbers import Number
 from branchwise.core.schemas import Run
 from branchwise.core.storage import Packing, Sharing, Storage
 from branchwise.core.structures import ATOMS, Blueprint
-from branchwise.core.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text, needs_value
+from branchwise.core.symbolic import ABSENT, Choice, Member, Mismatch, Symbolic, Text, needs_value
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn
 from branchwise.polyfills.registry import Collection
@@ -109,7 +109,7 @@ class TemplateWriter:
             self.trace.note_read(life)
             if id(value) in self.trace.outside.origins and not life.is_published:
                 return None
-        elif not isinstance(value, (tuple, slice, Text, HostObject, BaseException)):
+        elif not isinstance(value, (tuple, slice, Text, Member, HostObject, BaseException)):
             return None
         return structures.take_apart(value)
 
@@ -373,6 +373,8 @@ def structure_template(blueprint: Blueprint, items: list[Template], ranks: Any =
         return (blueprint.kind, items)
     if blueprint.kind == "host":
         return ("call", host_object, [("objects",), *items])
+    if blueprint.kind == "member":
+        return ("call", blueprint.extra.members.__getitem__, items)
     if blueprint.kind == "text":
         function = blueprint.extra[0]
         return ("call", list(function).__getitem__ if type(function) is words.Vocabulary else function, items)

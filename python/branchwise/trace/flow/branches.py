@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -10,9 +11,9 @@ from branchwise.base.dtypes import INT64
 from branchwise.base.errors import TraceError
 from branchwise.core import flags, numbers, places, sites
 from branchwise.core.arguments import Args, Kwargs, unflatten
-from branchwise.core.context import Flag, Unreachable
+from branchwise.core.context import Flag, Unreachable, refuse
 from branchwise.core.schemas import Mode
-from branchwise.core.symbolic import ABSENT, DEAD, UNDECIDED, Block, Choice, Exit, Mismatch, Thunk
+from branchwise.core.symbolic import ABSENT, DEAD, UNDECIDED, Block, Choice, Exit, Member, Mismatch, Thunk
 from branchwise.trace.flow import catching, landing, leaves, postponing, raising, sides
 from branchwise.trace.flow.joiner import Joiner
 from branchwise.trace.flow.sides import Side
@@ -21,6 +22,7 @@ from branchwise.trace.state.tracer import Catcher, Catches, Tracer
 _MAX_DECISIONS = 32
 _MAX_TRACES = 256
 _MAX_LIBRARY_STEPS = 3000  # For the traces of one `try`.
+_MOST_MEMBERS = 5000  # That get a branch each, or combinations of them.
 _STEPS_PER_COND = 20  # About as much work as this many operations.
 
 
@@ -83,6 +85,44 @@ def _cond(trace: Tracer, test: Flag, if_true: Thunk, if_false: Thunk, mode: Mode
 def split(trace: Tracer, value: object, action: Callable[[Any], object], mode: Mode = Mode.EXACT) -> Any:
     """Return `action(value)`, traced once for each thing that `value` may be."""
     value = flags.narrow(trace, value)
+    if type(value) not in UNDECIDED:
+        return action(value)
+    if trace.hints.rosters:
+        action = functools.partial(_for_each_member, trace, action, mode)
+    return split_choice(trace, value, action, mode)
+
+
+def _for_each_member(trace: Tracer, action: Callable[[Any], object], mode: Mode, value: object) -> object:
+    if type(value) is not Member:
+        return action(value)
+    members, position = value.roster.members, value.position
+
+    def among(start: int, stop: int) -> object:
+        if stop - start == 1:
+            return action(members[start])
+        middle = (start + stop) // 2
+        test = trace.truth(position < middle)
+        return cond(trace, test, lambda: among(start, middle), lambda: among(middle, stop), mode)
+
+    outer = trace.branched_members
+    if outer * len(members) > _MOST_MEMBERS:
+        raise refuse(
+            f"a run picks among {len(members):,} `{value.roster.kind.__name__}` objects, and this would have "
+            "to be traced for each.",
+            "Use their attributes and methods, or their positions in the list.",
+        )
+    trace.branched_members *= len(members)
+    try:
+        return among(0, len(members))
+    finally:
+        trace.branched_members = outer
+
+
+def split_choice(
+    trace: Tracer, value: object, action: Callable[[Any], object], mode: Mode = Mode.EXACT
+) -> Any:
+    """Like `split`, for an action that takes a `Member` as it is."""
+    value = flags.narrow(trace, value)
     if type(value) is Mismatch:
         raise value.error()
     if type(value) is not Choice:
@@ -97,7 +137,7 @@ def select(
 ) -> Any:
     """Apply `action` to the option whose flag holds. The last flag is not consulted."""
     if len(options) == 1:
-        return split(trace, options[0][1], action, mode)
+        return split_choice(trace, options[0][1], action, mode)
     middle = len(options) // 2
     test = flags.any_of(trace, (flag for flag, _ in options[:middle]))
 

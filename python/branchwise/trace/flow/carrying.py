@@ -82,6 +82,7 @@ class Loop:
             for name, (place, schema) in widened.items():
                 widenings[name] += name not in carried or carried[name][1] is not schema
                 if widenings[name] > _MAX_WIDENINGS:
+                    trace.enlist(schemas.constants_in(schema))  # Each pass may have led to further objects.
                     widened[name] = (place, self._unsettled(place))
             carried = widened
             if nest.outermost is self:

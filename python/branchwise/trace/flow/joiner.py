@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import collections
 import functools
+import itertools
 import operator
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -33,6 +35,7 @@ from branchwise.core.schemas import (
     find,
     is_keyed,
     may_be_absent,
+    member_of,
     options_of,
     parts_of,
     rewrite,
@@ -49,6 +52,7 @@ from branchwise.trace.state.handles import real_objects
 from branchwise.trace.state.tracer import Tracer
 
 _MAX_DEPTH = 64
+_FEW_OPTIONS = 8
 _ABSENT = Same(ABSENT)
 _LISTABLE = frozenset({bool, int, float, str, type(None), tuple, Number, Run})
 
@@ -90,8 +94,8 @@ class Joiner:
             )
         if type(value) is Choice:
             merged: Schema | None = None
-            for _, option in value.options:
-                merged = self._merge_options(merged, self.schema_of(option, depth + 1), "", check=False)
+            for each in self._batched([self.schema_of(option, depth + 1) for _, option in value.options]):
+                merged = self._merge_options(merged, each, "", check=False)
             return merged
         if isinstance(value, np.ndarray):
             return Same(value)
@@ -183,7 +187,13 @@ class Joiner:
             value = lift(value)
         if type(value) is Tensor:
             return schema if self.keeps_arrays and value.is_array else self._open_tensor(value) or schema
+        if (roster := self.trace.hints.rosters.get(type(value))) and self.trace.outside.is_outside(value):
+            self.trace.enlist([value])
+            return member_of(roster)
         if self.may_copy(value) and (parts := parts_of(value)):
+            is_linked = parts[0].kind == "object" and type(value) in map(type, parts[1])
+            if is_linked and len(self.trace.outside.argument_locations) > sharing.MOST_TOLD_APART:
+                self.trace.enlist([value])  # A copy would be as large as all that it leads to.
             return self._record(value, *parts, 0)
         return scalar_schemas.narrowest_schema(value) or schema
 
@@ -206,10 +216,20 @@ class Joiner:
         self, first: Schema | None, second: Schema | None, name: str, *, check: bool
     ) -> Schema | None:
         merged = list(options_of(first))
+        # Many objects that merge with nothing but themselves are found by their ids, and not pair by pair.
+        is_wide = len(merged) + len(options_of(second)) > _FEW_OPTIONS
+        apart = {key for each in merged if (key := self._identity(each))} if is_wide else set()
+        if apart:
+            self.trace.spend(len(apart))
+        positions = [at for at, each in enumerate(merged) if not apart or not self._identity(each)]
         for option in options_of(second):
             if type(option) is Broken:
                 return option
-            for position, existing in self._likeliest_first(merged, option):
+            key = self._identity(option) if is_wide else None
+            if key in apart:
+                continue
+            for position in () if key else self._likeliest_first(merged, positions, option):
+                existing = merged[position]
                 result = self._merge_alike(existing, option, name, exact=not name)
                 if result is not None:
                     merged[position] = result
@@ -217,7 +237,14 @@ class Joiner:
             else:
                 if check and (clash := self._clash(first, second, option, name)):
                     return clash
+                if key:
+                    apart.add(key)
+                else:
+                    positions.append(len(merged))
                 merged.append(self._outlasting(option) if name else option)
+        if len(merged) > sharing.MOST_TOLD_APART:
+            self.trace.enlist(each.value for each in merged if type(each) is Same)
+            sharing.require_few_objects(len(apart))
         merged = self._without_duplicates(merged, name)
         if broken := next((schema for schema in merged if type(schema) is Broken), None):
             return broken
@@ -225,20 +252,38 @@ class Joiner:
             return first
         return merged[0] if len(merged) == 1 else Options(tuple(merged))
 
-    def _likeliest_first(self, schemas: list[Schema], option: Schema) -> list[tuple[int, Schema]]:
-        """Number the schemas. A scalar goes with one of its own type rather than change a type."""
-        numbered = list(enumerate(schemas))
-        if len(schemas) > 1 and (scalar := _as_scalar(option)):
-            numbered.sort(key=lambda entry: not _has_type_of(entry[1], scalar))
-        return numbered
+    def _identity(self, schema: Schema) -> int | None:
+        """Return the id of the object that a schema always is, if no other object could merge with it."""
+        if type(schema) is not Same:
+            return None
+        kind = type(schema.value)
+        has_identity = kind in (list, dict, FunctionType) or structures.is_record_type(kind)
+        return id(schema.value) if has_identity and self.opened(schema) is schema else None
+
+    def _batched(self, schemas: list[Schema | None]) -> list[Schema | None]:
+        """Gather the objects that merge with nothing. Added one by one, they take quadratic time."""
+        if len(schemas) <= _FEW_OPTIONS:
+            return schemas
+        apart = {key: each for each in schemas if each and (key := self._identity(each))}
+        if len(apart) <= _FEW_OPTIONS:
+            return schemas
+        others = [each for each in schemas if type(each) is not Same or id(each.value) not in apart]
+        return [*others, Options(tuple(apart.values()))]
+
+    def _likeliest_first(self, schemas: list[Schema], positions: list[int], option: Schema) -> list[int]:
+        """Order some schemas' positions. A scalar goes with one of its own type rather than change a type."""
+        if len(positions) > 1 and (scalar := _as_scalar(option)):
+            return sorted(positions, key=lambda at: not _has_type_of(schemas[at], scalar))
+        return positions
 
     def _without_duplicates(self, options: list[Schema], name: str) -> list[Schema]:
         """Merge the options that opening has made alike, since a value could not tell which is its own."""
         kept: list[Schema] = []
         for option in options:
-            for position, existing in enumerate(kept):
-                is_open = type(option) is type(existing) and type(option) in (Array, Record)
-                if is_open and (merged := self._merge_alike(existing, option, name, exact=False)):
+            for position, existing in enumerate(kept) if type(option) in (Array, Record) else ():
+                if type(option) is type(existing) and (
+                    merged := self._merge_alike(existing, option, name, exact=False)
+                ):
                     kept[position] = merged
                     break
             else:
@@ -335,11 +380,13 @@ class Joiner:
         """Return the schema of a `Run` that can hold the items of all these slots."""
         merged: Schema | None = None
         was_loop, self.is_loop = self.is_loop, False
-        for slot in slots:
+        for slot in self._batched(list(slots)):
             item: Schema | None = None  # What one slot may be has been joined already, and so cannot clash.
-            for option in options_of(slot.item if type(slot) is Many else slot):
-                if not may_be_absent(option):
-                    item = self._merge_options(item, self._storable(option), f"{name}[i]", check=False)
+            options = options_of(slot.item if type(slot) is Many else slot)
+            for option in self._batched(
+                [self._storable(each) for each in options if not may_be_absent(each)]
+            ):
+                item = self._merge_options(item, option, f"{name}[i]", check=False)
             merged = self.merge(merged, item, f"{name}[i]")
             if type(slot) is Many and _equal(merged, slot.item):
                 merged = slot.item
@@ -375,10 +422,14 @@ class Joiner:
         return result
 
     def _clash(self, first: Schema | None, second: Schema | None, option: Schema, name: str) -> Broken | None:
-        mine = [schema for schema in map(self.opened, options_of(first)) if _family(schema)]
-        theirs = [schema for schema in map(self.opened, options_of(second)) if _family(schema)]
         option = self.opened(option)
-        if len(mine) != 1 or len(theirs) != 1 or not _family(option) or _may_coexist(mine[0], option):
+        if not _family(option):
+            return None
+        mine, theirs = (
+            list(itertools.islice(filter(_family, map(self.opened, options_of(side))), 2))
+            for side in (first, second)
+        )
+        if len(mine) != 1 or len(theirs) != 1 or _may_coexist(mine[0], option):
             return None
         before, after = describe(mine[0]), describe(option)
         if self.is_loop:

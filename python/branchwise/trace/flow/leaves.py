@@ -105,7 +105,7 @@ class Flattener:
 
     def _add_record(self, schema: Record, value: object) -> None:
         value = self.trace.outside.canonical(value)
-        parts = None if value is DEAD else schemas.parts_of(value)
+        parts = None if value is DEAD else schemas.parts_as(schema, value)
         if parts is None:
             for item in schema.items:
                 self.add(item, DEAD)
@@ -144,9 +144,12 @@ class Flattener:
         trace = self.trace
         given = value.options if type(value) is Choice else [(True, value)]
         groups: list[list[tuple[Flag, object]]] = [[] for _ in schema.schemas]
+        by_id = {id(each.value): at for at, each in enumerate(schema.schemas) if type(each) is Same}
         for flag, option in given:
             if option is not DEAD:
-                groups[self._position(schema, option)].append((flag, option))
+                is_listed = len(given) > _FEW and type(option) not in structures.ATOMS and id(option) in by_id
+                position = by_id[id(option)] if is_listed else self._position(schema, option)
+                groups[position].append((flag, option))
         for group in groups[:-1]:
             chosen = flags.any_of(trace, (flag for flag, _ in group))
             self.values.append(None if value is DEAD else flags.as_value(trace, chosen))
@@ -235,7 +238,7 @@ def _is_like(schema: Schema, value: Any) -> bool:
             return type(value) is Tensor and value.packing == schema.packing
         is_array = isinstance(value, np.ndarray) or (type(value) is Tensor and value.is_array)
         return is_array and value.dtype == schema.dtype and value.ndim == len(schema.dims)
-    parts = schemas.parts_of(value) if type(schema) is Record else None
+    parts = schemas.parts_as(schema, value) if type(schema) is Record else None
     return type(schema) is Record and parts is not None and schemas.same_kind(schema.blueprint, parts[0])
 
 
@@ -544,4 +547,7 @@ def _converted(trace: Tracer, run: Run, schema: Many) -> Sequence[Value]:
         next_test = trace.emit("less", (index, length))
     finally:
         builder.leave()
+    site, trace.site = trace.site, trace.site._replace()  # A number of its own, by which `explain` knows it.
+    trace.conversions.add(trace.stamp().site)
+    trace.site = site
     return builder.loop(body, first_test, [zero, *initial], next_test, [index, *lists])[1:]

@@ -22,9 +22,11 @@ from branchwise.trace.state.tracer import Probe, Tracer
 SHORT = 32  # Up to this many copies of a body, counting the loops around it, are unrolled without ado.
 COSTLY = 4000  # Unless the passes that are left would take this many steps in libraries.
 NESTED = 400  # Or this many, where each holds a loop that has been rolled.
+_COSTLY_UNROLLING = 20_000  # Steps. Past them, a branch in each pass is the lesser evil.
 LONG = 10_000  # Past this many trips, even a loop that emits nothing is rolled.
 MAX_TRIPS = 100_000
 _STEPS_PER_PASS = 8
+_PASSES_PER_OBJECT = 3  # With fewer, a branch for each object is hardly smaller than the unrolled loop.
 ENDLESS = 2**62  # The length of `itertools.count()`.
 
 
@@ -182,11 +184,15 @@ class Unrolling:
         self.trips = 0
         self.failure: TraceError | None = None
         self.chances = 2
+        self.picks = False  # Whether the op may branch on an index that unrolling might have made known.
+        self._objects = 0  # Among how many it would have had to.
         self.postponed: set[Hashable] = set()  # Where the passes so far have had refusals postponed.
-        self.start = trace.folding.mark(trace.steps)
+        self.start, self.start_steps = trace.folding.mark(trace.steps), trace.steps
         self.emitted, self.speculations, self.born = trace.emitted, trace.speculations, trace.clock
         hints = trace.hints
         self._rest = hints.long_loops.get(sites.path_of(self.site)) if hints.long_loops else None
+        if hints.folded_loops and sites.path_of(self.site) in hints.folded_loops:
+            self.chances = 0
 
     def _share(self, count: int | None) -> float | None:
         """Return how much of the loop has been traced, with its copies."""
@@ -215,6 +221,27 @@ class Unrolling:
             if left * work > NESTED and not trace.aliasing.has_container_writes(self.born):
                 trace.loop_notes.add(note)
         return note in trace.loop_notes
+
+    def multiplies_loops(self) -> bool:
+        """Likewise for a `while`, by its passes so far. One that fills a list may cost more."""
+        trace = self.trace
+        if not trace.speculations:
+            return False
+        note = "multiplies loops", sites.path_of(self.site)
+        work = (trace.steps - self.start_steps) * trace.unrolled_trips
+        is_nested = trace.speculations > self.speculations and work > NESTED
+        if is_nested and (work > COSTLY or not trace.aliasing.has_container_writes(self.born)):
+            trace.loop_notes.add(note)
+        return note in trace.loop_notes
+
+    def reconsider(self, left: int | None) -> None:
+        """Try rolling again if a pick among a few objects was in the way, and unrolling proves too costly."""
+        if not self._objects or not self.trips:
+            return
+        left = self.trips if left is None else left
+        rest = (self.trace.steps - self.start_steps) * left * self.trace.unrolled_trips / self.trips
+        if rest > _COSTLY_UNROLLING and left >= _PASSES_PER_OBJECT * self._objects:
+            self.picks, self.chances, self._objects = True, 2, 0
 
     def run(self, copies: int, action: Block, count: int | None = None) -> Exit:
         """Trace one pass, of about `copies`. The `count` is that of all passes, if it is known."""
@@ -259,6 +286,15 @@ class Unrolling:
         """Whether rolling may be the cause of a postponed refusal, which no unrolled pass has had."""
         return any(sites.key_of(site) not in self.postponed for _, site in self.trace.postponed[start:])
 
+    def _fold_without_stores(self) -> None:
+        """Start again if stores were made for an op that has failed: what they hold cannot fold."""
+        trace, hints = self.trace, self.trace.hints
+        is_alone = not (trace.speculations or trace.loop_starts)
+        if self._rest is not None and is_alone and not self.chances and hints.stored_on_speculation:
+            hints.folded_loops.add(sites.path_of(self.site))
+            hints.forget_stores()
+            raise Retry
+
     def speculate(self, action: Block, trips: int) -> tuple[bool, Exit]:
         """Try `action`, which rolls the loop. If it is refused, undo it and return `False` first."""
         trace = self.trace
@@ -266,10 +302,11 @@ class Unrolling:
         trips = trips if self._rest is None else max(trips, LONG)
         with Checkpoint(trace) as checkpoint:
             trace.speculating += 1
-            outer_stake = trace.folding.at_stake
+            outer_stake = trace.folding.at_stake, trace.folding.deadline
             if self._rest is not None and not trace.loop_starts:
-                trace.folding.at_stake = self._rest
+                trace.folding.begin_rolling(trace.steps, self._rest)
             outer_trips, trace.speculated_trips = trace.speculated_trips, trace.speculated_trips * trips
+            outer_picks, trace.picks = trace.picks, self.picks
             try:
                 outcome = landing.closed(trace, action)
             except TraceError as error:
@@ -279,13 +316,16 @@ class Unrolling:
                 if trace.hints.is_exhausted or not checkpoint.restore():
                     raise
                 self.failure = error
+                if trace.refused_pick and trace.refused_pick[0] is error and not self.picks:
+                    self._objects = trace.refused_pick[1]
                 # A signature may settle after the first pass, as when integers become floats.
                 self.chances = self.chances - 1 if isinstance(error, SignatureError) else 0
+                self._fold_without_stores()
                 return False, None
             finally:
                 trace.speculating -= 1
-                trace.folding.at_stake = outer_stake
-                trace.speculated_trips = outer_trips
+                trace.folding.at_stake, trace.folding.deadline = outer_stake
+                trace.speculated_trips, trace.picks = outer_trips, outer_picks
             if trips < LONG and self._postpones_more(checkpoint.postponed) and checkpoint.restore():
                 self.chances = 0 if self.trips else self.chances
                 return False, None
@@ -326,7 +366,9 @@ def while_loop(trace: Tracer, test_block: Any, body_block: Block) -> Exit:
 
     emitting = 0
     while (go := test()) is True:
+        unrolling.reconsider(None)
         is_long = emitting * trace.unrolled_trips >= SHORT or unrolling.folds_too_long()
+        is_long = is_long or unrolling.multiplies_loops()
         may_speculate = unrolling.chances and unrolling.trips >= trace.hints.unroll_up_to
         if note in trace.loop_notes or (is_long and may_speculate):
             was_rolled = trace.rolled
@@ -439,8 +481,9 @@ def counted_loop(
             break
         is_costly = position and left * (_library_steps(trace) - library_steps) > COSTLY * position
         known_count = None if count is ENDLESS else count
+        unrolling.reconsider(left)
         is_long = unrolling.folds_too_long(known_count)
-        is_costly = is_costly or is_long or (left > 1 and unrolling.repeats_loops(left))
+        is_costly = is_costly or is_long or unrolling.picks or (left > 1 and unrolling.repeats_loops(left))
         wants_rolling = left > 1 and (prefers_rolling or is_costly or left * trace.unrolled_trips > SHORT)
         may_roll = (
             (can_roll or is_long) and wants_rolling and unrolling.chances and count > trace.hints.unroll_up_to

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 
 from branchwise.core import schemas, sites
 from branchwise.core.aliasing import Life, Origin
+from branchwise.core.context import refuse
 from branchwise.core.hints import Group, Retry
 from branchwise.core.scalar_schemas import Scalar
 from branchwise.core.schemas import Array, Many, Record, Same, Schema
@@ -20,6 +21,8 @@ from branchwise.polyfills.stores import Store, Stored
 from branchwise.trace.state.tracer import Tracer
 
 WORTH_UNROLLING = 256  # Passes.
+MOST_TOLD_APART = 32  # Objects from outside, by a flag for each. More get a roster if they can.
+MOST_OPTIONS = 1000  # Objects that one value may be without a roster. Each costs a branch in every use.
 _MOST_REPEATS = 3
 
 
@@ -44,7 +47,16 @@ def origin_of(site: sites.Site) -> Origin:
 
 def prefers_unrolling(trace: Tracer) -> bool:
     """Whether the loops that are rolled on speculation are short. Unrolled, they may need no table."""
-    return bool(trace.speculating) and trace.speculated_trips * trace.unrolled_trips <= WORTH_UNROLLING
+    is_short = trace.speculated_trips * trace.unrolled_trips <= WORTH_UNROLLING
+    return bool(trace.speculating) and is_short and not trace.picks
+
+
+def require_few_objects(count: int) -> None:
+    if count > MOST_OPTIONS:
+        raise refuse(
+            f"a value here is one of more than {MOST_OPTIONS:,} objects, and each would need a branch.",
+            "Keep their data in arrays, or in the attributes of a class that has no special methods.",
+        )
 
 
 def _retry(trace: Tracer) -> None:

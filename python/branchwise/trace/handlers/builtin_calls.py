@@ -18,11 +18,11 @@ from branchwise.core.arguments import call_flat
 from branchwise.core.context import plainly
 from branchwise.core.numbers import Boolean, Number
 from branchwise.core.registry import Handler, handler_for
-from branchwise.core.symbolic import ABSENT, Symbolic, needs_value
+from branchwise.core.symbolic import ABSENT, Member, Symbolic, any_instance, needs_value
 from branchwise.core.tensor import Numeric, Tensor
 from branchwise.polyfills import arithmetic
 from branchwise.trace.flow import branches, retyped
-from branchwise.trace.interpreter import assignment, attributes, opaque, operators, subscripts
+from branchwise.trace.interpreter import assignment, attributes, instances, opaque, operators, subscripts
 from branchwise.trace.objects import (
     constness,
     iterators,
@@ -202,7 +202,7 @@ def _isinstance(trace: Tracer, value: object, kinds: Any, /) -> object:
             isinstance, iterators.example_of(option), kinds
         )
 
-    return branches.split(trace, retyped.revealed(trace, value), test)
+    return branches.split_choice(trace, retyped.revealed(trace, value), lambda each: test(any_instance(each)))
 
 
 @handler_for(issubclass)
@@ -224,9 +224,18 @@ def _type(trace: Tracer, *args: object, **kwargs: object) -> object:
 
     def type_of(value: object) -> type:
         trace.outside.refuse_for_subclass(value, lambda _: True, "`type`")
-        return type(iterators.example_of(value))
+        return type(iterators.example_of(any_instance(value)))
 
-    return branches.split(trace, retyped.revealed(trace, args[0]), type_of)
+    return branches.split_choice(trace, retyped.revealed(trace, args[0]), type_of)
+
+
+@handler_for(super)
+def _super(trace: Tracer, /, *args: Any) -> object:
+    if len(args) != 2 or type(args[1]) is not Member:
+        return instances.instantiate(trace, super, args, {})
+    proxy = context.own(trace, plainly(super, args[0], any_instance(args[1])))
+    trace.members_behind[id(proxy)] = args[1]
+    return proxy
 
 
 @handler_for(callable)

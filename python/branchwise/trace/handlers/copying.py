@@ -12,7 +12,7 @@ from branchwise.core import context, operands, structures
 from branchwise.core.context import refuse
 from branchwise.core.registry import handler_for
 from branchwise.core.schemas import Run
-from branchwise.core.symbolic import ABSENT, Choice, Symbolic, alternatives
+from branchwise.core.symbolic import ABSENT, Choice, Member, Symbolic, alternatives
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import lists, sets
 from branchwise.polyfills.stores import Store, Stored
@@ -71,7 +71,7 @@ def _new_memo(trace: Tracer, table: object) -> _Memo:
 
 def _copied(trace: Tracer, value: object, memo: _Memo | None) -> object:
     """Copy a value: all of it with a `memo`, else its top level."""
-    if type(value) is Choice:
+    if type(value) in (Choice, Member):
         return branches.split(trace, value, lambda option: _copied(trace, option, memo))
     if memo is not None and memo.table and memo.table.get(id(value), ABSENT) is not ABSENT:
         return trace.get_item(memo.table, id(value))

@@ -11,6 +11,7 @@ from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import plainly, refuse
 from branchwise.core.registry import handler_for, handler_for_family
 from branchwise.core.schemas import Mode
+from branchwise.core.symbolic import class_of
 from branchwise.trace.flow import branches
 from branchwise.trace.state import purity
 from branchwise.trace.state.tracer import Tracer
@@ -44,14 +45,16 @@ def _compare(trace: Tracer, function: FunctionType, args: Args, kwargs: Kwargs) 
     instance, other = args
 
     def with_option(option: object) -> object:
-        if type(option) is not type(instance):
+        if class_of(option) is not class_of(instance):
             return NotImplemented
-        owner = next(base for base in type(instance).__mro__ if vars(base).get(function.__name__) is function)
+        owner = next(
+            base for base in class_of(instance).__mro__ if vars(base).get(function.__name__) is function
+        )
         names = [field.name for field in dataclasses.fields(owner) if field.compare]
         sides = (tuple(trace.get_attribute(side, name) for name in names) for side in (instance, option))
         return trace.compare(function.__name__.strip("_"), *sides)
 
-    return branches.split(trace, other, with_option, Mode.LOOSE)
+    return branches.split_choice(trace, other, with_option, Mode.LOOSE)
 
 
 @handler_for(dataclasses.dataclass)

@@ -14,25 +14,29 @@ from branchwise.core.context import plainly, refuse
 from branchwise.core.hints import retry_with
 from branchwise.core.host_objects import HostObject
 from branchwise.core.structures import is_python_class
-from branchwise.core.symbolic import ABSENT, UNDECIDED
+from branchwise.core.symbolic import ABSENT, UNDECIDED, Member, alternatives
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn
 from branchwise.trace.flow import branches
 from branchwise.trace.interpreter import attributes, names, opaque
 from branchwise.trace.interpreter.attributes import LABELS
 from branchwise.trace.objects import array_attributes, host_calls, iterators, lookups, mappings, polyfilled
-from branchwise.trace.state import mutation, purity
+from branchwise.trace.state import handles, mutation, purity
 from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
-from branchwise.trace.stores import boxes
+from branchwise.trace.stores import boxes, fixed, rosters
 
 _PARTS_TAKE_ARRAYS = np.lib.NumpyVersion(np.__version__) < "2.5.0"  # So a Python number is cast unsafely.
 
 
 def set_attribute(trace: Tracer, instance: object, name: str, value: object) -> None:
     """Assign an attribute, or delete it if `value` is `ABSENT`."""
-    if type(instance) in UNDECIDED:
-        branches.split(trace, instance, lambda option: set_attribute(trace, option, name, value))
+    if type(instance) is Member:
+        _set_in_member(trace, instance, name, value)
+    elif type(instance) in UNDECIDED:
+        if len(alternatives(instance)) > fixed.FEW:
+            rosters.enlist(trace, alternatives(instance))
+        branches.split_choice(trace, instance, lambda option: set_attribute(trace, option, name, value))
     elif type(instance) is Foreign:
         raise instance.refusal(f"assigning to `.{name}`")
     elif name in ("real", "imag") and isinstance(instance, (Tensor, np.ndarray, np.generic)):
@@ -70,6 +74,20 @@ def set_attribute(trace: Tracer, instance: object, name: str, value: object) -> 
         trace.call(hook, (name,) if value is ABSENT else (name, value), {})
     else:
         generic_set_attribute(trace, instance, name, value)
+
+
+def _set_in_member(trace: Tracer, member: Member, name: str, value: object) -> None:
+    kind = member.roster.kind
+    inherited = lookups.class_attribute(trace, kind, name)
+    is_hooked = lookups.class_attribute(trace, kind, "__setattr__") is not object.__setattr__
+    is_stored = name in structures.slots_of(kind) or (kind.__dictoffset__ and not _takes_writes(inherited))
+    is_plain = value is not ABSENT and not is_hooked
+    if is_plain and type(inherited) is property and inherited.fset is not None:
+        trace.call(inherited.fset, (member, value), {})
+    elif is_plain and is_stored:
+        rosters.assign(trace, member, name, value)
+    else:
+        branches.split(trace, member, lambda option: set_attribute(trace, option, name, value))
 
 
 def _is_new_to_real_type(trace: Tracer, instance: StandIn, name: str) -> bool:
@@ -159,10 +177,15 @@ def set_own(trace: Tracer, instance: object, name: str, value: object) -> None:
     if structures.instance_dict(instance) is instance:
         mappings.set_item(trace, instance, name, value)
         return
+    if rosters.is_listed(trace, instance):
+        rosters.assign(trace, rosters.as_member(trace, instance), name, value)
+        return
     life = trace.life_of(instance)
     member = structures.slots_of(type(instance)).get(name)
     if life is not None and _may_have_boxes(trace, instance):
         if life.is_item:
+            if max(handles.real_objects(trace, instance), default=-1) >= 0:  # It may be an argument.
+                rosters.enlist_class(trace, type(instance))
             boxes.retry_for(trace, [(type(instance), name)])
         trace.attribute_writes.setdefault(life, set()).add((type(instance), name))
         if boxes.is_wanted(trace, type(instance), name):

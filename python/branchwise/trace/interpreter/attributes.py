@@ -19,7 +19,16 @@ from branchwise.core.host_objects import HostObject, users_view
 from branchwise.core.numbers import NUMBER_DTYPES, Number
 from branchwise.core.schemas import Mode
 from branchwise.core.structures import is_python_class
-from branchwise.core.symbolic import ABSENT, UNDECIDED, Symbolic, Text, Thunk, may_be_absent, needs_value
+from branchwise.core.symbolic import (
+    ABSENT,
+    UNDECIDED,
+    Member,
+    Symbolic,
+    Text,
+    Thunk,
+    may_be_absent,
+    needs_value,
+)
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn, polyfill_of
 from branchwise.trace.flow import branches, retyped
@@ -36,6 +45,7 @@ from branchwise.trace.state import object_arrays, purity, random_state
 from branchwise.trace.state.adopting import adopt
 from branchwise.trace.state.array_likes import Foreign, Strings
 from branchwise.trace.state.tracer import Tracer
+from branchwise.trace.stores import rosters
 
 _FIELDS = (int, float, bool, complex, str, type(None), np.ndarray)  # The engine matches these by itself.
 _UNCHANGING = (slice, np.ufunc, np.finfo, np.iinfo, type(None), type(NotImplemented))
@@ -92,8 +102,10 @@ def get_attribute(trace: Tracer, instance: object, name: str) -> Any:
         return array_attributes.get(trace, instance, name)
     if instance is np:
         return _library_global(trace, np, name)
+    if type(instance) is Member:
+        return _member_attribute(trace, instance, name)
     if type(instance) in UNDECIDED:
-        return branches.split(trace, instance, lambda option: get_attribute(trace, option, name))
+        return branches.split_choice(trace, instance, lambda option: get_attribute(trace, option, name))
     if isinstance(instance, np.ndarray):
         if name in array_attributes.FACTS and object_arrays.is_one(trace, instance):
             return getattr(instance, name)
@@ -147,6 +159,26 @@ def get_attribute(trace: Tracer, instance: object, name: str) -> Any:
     if purity.is_opaque(kind) or not has_attributes:
         return _library_attribute(trace, instance, name)
     return _instance_attribute(trace, instance, name)
+
+
+def _member_attribute(trace: Tracer, member: Member, name: str) -> object:
+    kind = member.roster.kind
+    inherited = lookups.class_attribute(trace, kind, name)
+    if name == "__class__":
+        return kind
+    if type(inherited) is property and inherited.fget is not None:
+        return trace.call(inherited.fget, (member,), {})
+    is_slot = name in structures.slots_of(kind)
+    is_method = type(inherited) in (types.FunctionType, staticmethod, classmethod)
+    if hasattr(type(inherited), "__get__") and not (is_slot or is_method):
+        return branches.split(trace, member, lambda option: get_attribute(trace, option, name))
+
+    def from_class() -> object:
+        if is_slot or inherited is ABSENT:
+            raise AttributeError(f"'{kind.__name__}' object has no attribute '{name}'")
+        return lookups.bind(trace, inherited, member, kind)
+
+    return lookups.or_else(trace, rosters.read(trace, member, name), from_class)
 
 
 def _is_variable(kind: type, name: str) -> bool:
@@ -288,10 +320,12 @@ def _type_attribute(trace: Tracer, kind: type, name: str) -> object:
 
 
 def _super_attribute(trace: Tracer, proxy: Any, name: str) -> object:
-    instance, owner = proxy.__self__, proxy.__self_class__
+    instance, owner = trace.members_behind.get(id(proxy), proxy.__self__), proxy.__self_class__
     for base in owner.__mro__[owner.__mro__.index(proxy.__thisclass__) + 1 :]:
         if name in vars(base):
             found = lookups.class_attribute(trace, base, name)
+            if type(instance) is Member and type(found) not in (types.FunctionType, property):
+                return branches.split(trace, instance, lambda each: lookups.bind(trace, found, each, owner))  # noqa: B023
             return lookups.bind(trace, found, None if instance is owner else instance, owner)
     return plainly(getattr, proxy, name)
 

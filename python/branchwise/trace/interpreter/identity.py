@@ -18,14 +18,14 @@ from branchwise.core.hints import retry_with
 from branchwise.core.host_objects import HostObject
 from branchwise.core.numbers import Number
 from branchwise.core.storage import Sharing
-from branchwise.core.symbolic import UNDECIDED, Choice, Mismatch, Symbolic, alternatives
+from branchwise.core.symbolic import Choice, Member, Mismatch, Symbolic, alternatives
 from branchwise.core.tensor import Tensor, life_of
 from branchwise.numpy_api.arrays import memory
 from branchwise.polyfills.stores import Stored
 from branchwise.trace.flow import branches, retyped, sharing
 from branchwise.trace.objects import host_calls, iterators
 from branchwise.trace.state.tracer import Tracer
-from branchwise.trace.stores import access, fixed
+from branchwise.trace.stores import access, fixed, rosters
 
 
 def is_same(trace: Tracer, left: object, right: object) -> object:
@@ -36,8 +36,13 @@ def is_same(trace: Tracer, left: object, right: object) -> object:
     for choice, other in ((left, right), (right, left)):
         if type(choice) is Choice and other is None and not host_calls.may_be_host_object(choice):
             return numbers.boolean(flags.simplify(trace, choice.flag_of(None)))
-    if type(left) in UNDECIDED or type(right) in UNDECIDED:
-        return branches.split_all(trace, (left, right), lambda a, b: is_same(trace, a, b))
+    if type(left) in (Choice, Mismatch):
+        return branches.split_choice(trace, left, lambda option: is_same(trace, option, right))
+    if type(right) in (Choice, Mismatch):
+        return branches.split_choice(trace, right, lambda option: is_same(trace, left, option))
+    for member, other in ((left, right), (right, left)):
+        if type(member) is Member and type(other) is not HostObject:
+            return rosters.are_one(trace, member, other)
     if HostObject in (type(left), type(right)):
         return host_calls.query(trace, operator.is_, left, right)
     stores = [

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import operator
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,19 @@ from branchwise.core.numbers import Boolean, Number
 from branchwise.core.operands import ARRAYS
 from branchwise.core.schemas import Mode, is_ragged
 from branchwise.core.structures import ATOMS, is_python_class
-from branchwise.core.symbolic import ABSENT, UNDECIDED, Mismatch, Symbolic, Text, flag_of, needs_value
+from branchwise.core.symbolic import (
+    ABSENT,
+    UNDECIDED,
+    Choice,
+    Member,
+    Mismatch,
+    Symbolic,
+    Text,
+    alternatives,
+    class_of,
+    flag_of,
+    needs_value,
+)
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn, deques, lists
 from branchwise.polyfills.matrices import Matrix
@@ -72,9 +85,11 @@ def truth(trace: Tracer, value: object) -> Flag:
         return truth(trace, words.apply(trace, bool, value))
     if type(value) is Foreign:
         return _tensor_truth(trace, value.as_number("__bool__"))
+    if kind is Member:  # Its class has neither `__bool__` nor `__len__`.
+        return True
     if kind in UNDECIDED:
         return truth(
-            trace, branches.split(trace, value, lambda option: numbers.boolean(truth(trace, option)))
+            trace, branches.split_choice(trace, value, lambda option: numbers.boolean(truth(trace, option)))
         )
     if method := lookups.python_method(trace, value, "__bool__"):
         return truth(trace, trace.call(method, (), {}))
@@ -142,7 +157,15 @@ def _overloaded(trace: Tracer, attempts: list[tuple[object, str, object]]) -> ob
             result = trace.call(method, (other,), {})
             if result is not NotImplemented:
                 return _surely_implemented(trace, result, name)
+        elif name == "__ne__" and _is_custom(instance) and _negates_equality(type(instance)):
+            result = _overloaded(trace, [(instance, "__eq__", other)])
+            if result is not NotImplemented:
+                return not_(trace, result)
     return NotImplemented
+
+
+def _negates_equality(kind: type) -> bool:
+    return structures.read("class", kind, "__ne__") is object.__ne__
 
 
 def _surely_implemented(trace: Tracer, result: object, name: str) -> object:
@@ -178,6 +201,13 @@ def binary(trace: Tracer, name: str, left: Any, right: Any) -> object:
         return prechecks.arithmetic(trace, name, left, right)
     if name == "add" and text.is_growing(left) and text.is_string(right):
         return text.extended(trace, left, right)
+    has_member = trace.hints.rosters and Member in map(type, (*alternatives(left), *alternatives(right)))
+    if (
+        has_member
+        and name in _REFLECTED
+        and (answer := _compare_members(trace, name, left, right)) is not ABSENT
+    ):
+        return answer
     if kinds[0] in UNDECIDED or kinds[1] in UNDECIDED:
         return branches.split_all(trace, (left, right), lambda a, b: binary(trace, name, a, b), Mode.LOOSE)
     if Strings in kinds and not (name == "mod" and isinstance(left, (str, Text))):
@@ -217,6 +247,33 @@ def binary(trace: Tracer, name: str, left: Any, right: Any) -> object:
             return _by_numpy(trace, name, left, right)
         return _unrelated(name, left, right)
     return _on_objects(trace, name, left, right)
+
+
+def _compare_members(trace: Tracer, name: str, left: object, right: object) -> object:
+    """Compare without a branch for each object, if both are of one class or one is `None`. Else `ABSENT`."""
+    if type(left) is Choice:
+        return branches.split_choice(
+            trace, left, lambda option: binary(trace, name, option, right), Mode.LOOSE
+        )
+    if type(right) is Choice:
+        return branches.split_choice(
+            trace, right, lambda option: binary(trace, name, left, option), Mode.LOOSE
+        )
+    kinds = class_of(left), class_of(right)
+    if kinds[0] is not kinds[1] and left is not None and right is not None:
+        return ABSENT
+    kind = kinds[left is None]
+    for first, method_name, second in ((left, f"__{name}__", right), (right, _reflected(name), left)):
+        method = lookups.class_attribute(trace, kind, method_name)
+        if first is None or method is getattr(object, method_name):
+            continue
+        if type(method) is not FunctionType:
+            return ABSENT
+        if (result := trace.call(method, (first, second), {})) is not NotImplemented:
+            return _surely_implemented(trace, result, method_name)
+    if name == "ne" and _negates_equality(kind):
+        return not_(trace, binary(trace, "eq", left, right))
+    return identity.is_same(trace, left, right) if name == "eq" else ABSENT
 
 
 def _by_numpy(trace: Tracer, name: str, *values: Any) -> object:

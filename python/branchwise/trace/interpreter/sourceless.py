@@ -17,7 +17,7 @@ from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import plainly, refuse
 from branchwise.core.host_objects import HostObject
 from branchwise.core.sites import Site
-from branchwise.core.symbolic import ABSENT, Choice, Symbolic, Text
+from branchwise.core.symbolic import ABSENT, Choice, Member, Symbolic, Text
 from branchwise.trace.flow import branches
 from branchwise.trace.interpreter import names, operators
 from branchwise.trace.objects import pulling
@@ -120,7 +120,7 @@ def wrap(trace: Tracer, value: Any) -> Any:
     if type(value) is tuple:
         return tuple(wrap(trace, item) for item in value)
     if type(value) in structures.ATOMS or isinstance(value, (np.generic, np.dtype, Symbolic)):
-        if type(value) in (Choice, Text, HostObject):
+        if type(value) in (Choice, Member, Text, HostObject):
             raise value.refusal("code without source")
         return value
     if issubclass(value if isinstance(value, type) else type(value), BaseException):

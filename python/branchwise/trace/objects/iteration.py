@@ -161,6 +161,7 @@ def _push_slots(
         # It is rolled on speculation, unless it is all Python values and is traced only once.
         is_costly = trace.emitted > emitted or (bool(trace.loop_starts) and len(slots) > loops.SHORT)
         is_long = unrolling.folds_too_long(None if has_changed else len(slots))
+        unrolling.reconsider(len(slots) - len(visited))
         if unrolling.chances and (is_long or (may_roll and is_costly and not has_changed)):
             go_on = follow_from if is_long and life and type(holder) is list else roll_from
             rest = functools.partial(branches.proceed, trace, outcome, functools.partial(go_on, len(visited)))

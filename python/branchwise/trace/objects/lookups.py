@@ -19,7 +19,7 @@ from branchwise.trace.state import purity
 from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.outside import same_keys
 from branchwise.trace.state.tracer import Tracer
-from branchwise.trace.stores import boxes
+from branchwise.trace.stores import boxes, rosters
 
 _COMPILED_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _SHOWING = ("__format__", "__repr__", "__str__")
@@ -102,7 +102,7 @@ def or_else(trace: Tracer, value: object, fallback: Thunk) -> object:
     if value is ABSENT:
         return fallback()
     if may_be_absent(value) or type(value) is Mismatch:
-        return branches.split(trace, value, lambda option: fallback() if option is ABSENT else option)
+        return branches.split_choice(trace, value, lambda option: fallback() if option is ABSENT else option)
     return value
 
 
@@ -120,6 +120,8 @@ def get_own(trace: Tracer, instance: object, name: str) -> Any:
         trace.note_read(life)
         trace.reads.note_read("attribute", instance, name)
         return boxes.contents(trace, value) if trace.shared_stores else value
+    if (type(instance), name) in trace.hints.assigned_columns and rosters.is_listed(trace, instance):
+        return rosters.read(trace, rosters.as_member(trace, instance), name)
     return trace.outside.read("attribute", instance, name, value, f"{trace.outside.name_of(instance)}.{name}")
 
 
@@ -137,6 +139,7 @@ def own_attributes(trace: Tracer, instance: object) -> dict[str, object]:
         trace.lives[id(table)] = (table, life)
         return table
     written = [key[1] for key in trace.outside.overlay if isinstance(key, tuple) and key[0] == id(instance)]
+    written += [name for kind, name in trace.hints.assigned_columns if kind is type(instance)]
     if life is None:
         trace.outside.guard("value", table, None, same_keys(table), trace.outside.name_of(instance))
         for location in list(trace.outside.blind):

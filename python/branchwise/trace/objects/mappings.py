@@ -215,7 +215,7 @@ def _require_fixed(trace: Tracer, mapping: object, key: object) -> None:
     if not constness.is_run_time_key(trace, key):
         return
     polyfilled.retry_for(trace, mapping)
-    hosted.retry_for(trace, mapping)
+    hosted.retry_for(trace, mapping, is_written=True)
     if trace.outside.is_outside(mapping) or id(mapping) in trace.outside.origins:
         raise refuse(
             "this key is known only at run time, and the function also reads this dict, which outlives "

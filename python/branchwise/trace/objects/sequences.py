@@ -26,7 +26,7 @@ from branchwise.trace.objects import iterators
 from branchwise.trace.state import mutation
 from branchwise.trace.state.outside import WHOLE
 from branchwise.trace.state.tracer import Tracer, current
-from branchwise.trace.stores import fixed
+from branchwise.trace.stores import fixed, rosters
 
 _MAX_SPLITS = 6  # Past this many slots that may be absent, tracing each combination would be too slow.
 _MAX_PARTS = 32
@@ -161,6 +161,8 @@ def get_item(trace: Tracer, sequence: object, key: object, /) -> Any:
     if is_long and (column := fixed.column_of(trace, slots)) and column.arrays:
         inputs = *column.constants(trace), numbers.value_of(trace, index)
         return numbers.number(trace.emit("index", inputs, (INTEGER,)))
+    if len(slots) > sharing.MOST_TOLD_APART and not sharing.prefers_unrolling(trace):
+        rosters.enlist(trace, filter(trace.outside.is_outside, slots))
     if _is_worth_laying_out(trace, slots) and (column := fixed.column_of(trace, slots)):
         return leaves.item_at(trace, column.as_run(trace), numbers.value_of(trace, index))
     scalars = [scalar_schemas.scalar_schema(slot) for slot in slots]
@@ -168,8 +170,9 @@ def get_item(trace: Tracer, sequence: object, key: object, /) -> Any:
         if any(scalar and scalar.originals for scalar in scalars):
             return leaves.item_at(trace, as_run(trace, slots), numbers.value_of(trace, index))
         return _look_up_scalar(slots, scalars[0], index)
-    if trace.speculating and type(index) is Number:
-        raise needs_value("this index", f"a {kind} of objects")
+    if trace.speculating and type(index) is Number and not trace.picks:
+        trace.refused_pick = needs_value("this index", f"a {kind} of objects"), len(slots)
+        raise trace.refused_pick[0]
     return _pick(trace, slots, index + size * (index < 0))
 
 

@@ -13,8 +13,19 @@ from branchwise.core import operands, sites, structures
 from branchwise.core.arguments import call_flat
 from branchwise.core.context import own, plainly
 from branchwise.core.registry import handler_for
+from branchwise.core.schemas import Mode
 from branchwise.core.storage import Sharing
-from branchwise.core.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text, alternatives, needs_value
+from branchwise.core.symbolic import (
+    ABSENT,
+    Choice,
+    Member,
+    Mismatch,
+    Symbolic,
+    Text,
+    alternatives,
+    any_instance,
+    needs_value,
+)
 from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import branches
 from branchwise.trace.objects import constness, host_calls, lookups, special_methods
@@ -87,6 +98,8 @@ def _snapshot(trace: Tracer, value: object) -> object:
     if type(value) is Tensor and value.storage is not None:
         is_shared = value.storage.contents.sharing is not Sharing.NEVER
         return Tensor.array(trace.emit("copy", (value.value,)) if is_shared and value.ndim else value.value)
+    if type(value) is Member:
+        return branches.split(trace, value, lambda option: _snapshot(trace, option), Mode.LOOSE)
     if type(value) is Choice:
         return Choice([(flag, _snapshot(trace, option)) for flag, option in value.options])
     value = trace.outside.contents(value)
@@ -131,6 +144,10 @@ def _has_default_format(value: object) -> bool:
 
 def convert(trace: Tracer, function: Callable[[Any], str], value: object) -> object:
     """Return `str(value)` or `repr(value)`."""
+    if type(value) is Member and not structures.is_dataclass_instance(any_instance(value)):
+        for name in ("__str__", "__repr__") if function is str else ("__repr__",):
+            if purity.is_converted(method := lookups.class_attribute(trace, value.roster.kind, name)):
+                return trace.call(method, (value,), {})
     if not isinstance(value, (Symbolic, _engine.VariableBase)):
         for name in ("__str__", "__repr__") if function is str else ("__repr__",):
             method = lookups.python_method(trace, value, name)

@@ -69,6 +69,7 @@ class Outside:
         self.trace = trace
         self.overlay: dict[Hashable, Any] = {}
         self.names: dict[int, str] = {}  # Of the objects that reads have led to.
+        self.instances: list[object] = []  # Those of them whose classes are written in Python.
         self.guard_names: list[str] = []
         self.constants: set[Hashable] = set()  # Locations whose number or container is fixed by a guard.
         self.blind: set[Hashable] = set()  # Written, though the trace does not know the result.
@@ -184,6 +185,7 @@ class Outside:
             return self._describe_foreign(value, location, name)
         if id(value) not in self.names and structures.is_python_class(kind) and not isinstance(value, type):
             self.guard("value", value, None, ("instance", kind), f"the class of {name}")  # A reload sets it.
+            self.instances.append(value)
         self.names.setdefault(id(value), name)
         return ("static", value), value
 
@@ -337,7 +339,7 @@ class Outside:
         if type(value) is slice:
             return True
         is_record = structures.is_dataclass_instance(value) and structures.is_record_type(type(value))
-        if is_record and not structures.reads_plainly(value):
+        if is_record and (type(value) in self.trace.hints.rosters or not structures.reads_plainly(value)):
             return False
         if type(value) is not list and type(value) not in DICTS and not is_record:
             return False

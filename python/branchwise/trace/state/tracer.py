@@ -7,7 +7,7 @@ import collections
 import contextlib
 import enum
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol, TypeAlias, cast
 
@@ -218,6 +218,11 @@ class Tracer(Trace):
         self.substrings: dict[Hashable, tuple[Record, RealArray]] = {}  # Characters and windows, as words.
         self.hands_out_words = False
         self.layouts: dict[Hashable, tuple[object, tuple[object, ...], Any]] = {}  # Of fixed containers.
+        self.columns: dict[tuple[type, str], Sequence[object]] = {}  # Of rosters, by class and attribute.
+        self.members_behind: dict[int, object] = {}  # What each `super()` of a member is bound to.
+        self.branched_members = 1  # The product of the rosters' sizes, for the branches on a member.
+        self.picks = False  # Whether the innermost loop that is rolled on speculation may pick among objects.
+        self.refused_pick: tuple[TraceError, int] | None = None  # The last that it did not, among so many.
         self.postpones = False  # Whether refusals wait for a run that reaches them, as in a library.
         self.attribute_writes: dict[Life, set[tuple[type, str]]] = {}  # The classes and names, by object.
         self.kept_stores: list[tuple[Life, int, Site]] = []  # Parts that must not change after that time.
@@ -253,6 +258,7 @@ class Tracer(Trace):
         self.speculations = 0  # How many loops have been rolled that could have been unrolled.
         self.unrolled_loops: dict[Hashable, Site] = {}  # The user's, if they have emitted ops.
         self.item_loops: list[Site] = []  # Those of `vmap`.
+        self.conversions: set[int] = set()  # The sites, by number, of loops that widen the items of a run.
         self.loop_notes: set[Hashable] = set()
         self.loop_nest: Nest | None = None
         self.probes: list[Probe] = []  # Those around the current line.
@@ -283,6 +289,11 @@ class Tracer(Trace):
     def spend(self, steps: int) -> None:
         """Count the work of tracing, and refuse a call of a library that takes too much."""
         self.steps += steps
+        if self.steps > self.folding.deadline:
+            raise context.refuse(
+                "the values that this loop carries are too large to follow.",
+                "Keep nested data in arrays, or in the attributes of objects.",
+            )
         if self.step_limit is not None and self.steps > self.step_limit:
             self.hints.is_exhausted = True
             raise context.refuse("this call of a library takes too long to trace.", context.CALLBACK_FIX)
@@ -314,6 +325,9 @@ class Tracer(Trace):
 
     @abc.abstractmethod
     def set_item(self, container: object, key: object, value: object) -> None: ...
+
+    @abc.abstractmethod
+    def enlist(self, objects: Iterable[object]) -> None: ...
 
     @abc.abstractmethod
     def truth(self, value: object) -> Flag: ...

@@ -29,7 +29,7 @@ from branchwise.polyfills.stores import Store, Stored
 from branchwise.trace.flow import runs, sharing
 from branchwise.trace.state.handles import of_arguments
 from branchwise.trace.state.tracer import Tracer
-from branchwise.trace.stores import keys, words
+from branchwise.trace.stores import keys, rosters, words
 
 FEW = 8  # Up to this many items are told apart by branches.
 _MOST_OPTIONS = 4
@@ -200,7 +200,9 @@ def _has_many_options(schema: Schema | None) -> bool:
 
 def _constants(trace: Tracer, items: Sequence[Any]) -> Column | None:
     """Lay out items that are all of one type: numbers, tuples of such items, or containers from outside."""
-    kind, *others = set(map(type, items))
+    kind, *others = kinds = set(map(type, items))
+    if not kinds.isdisjoint(trace.hints.rosters):
+        return _members(trace, items)
     if others or issubclass(kind, Symbolic):
         return None
     if (scalar := scalar_schemas.scalar_schema(items[0])) is not None:
@@ -219,6 +221,23 @@ def _constants(trace: Tracer, items: Sequence[Any]) -> Column | None:
         arrays = [array for field in fields if field for array in field.arrays or ()]
         return Column(schema, arrays) if all(fields) else None
     return _nested(trace, kind, items) if kind in _STAND_INS and trace.hints.lays_out_nests else None
+
+
+def _members(trace: Tracer, items: Sequence[Any]) -> Column | None:
+    """Lay out objects that are all in rosters, and perhaps `None`."""
+    if not all(item is None or rosters.is_listed(trace, item) for item in items):
+        return None
+    options: list[Schema] = []
+    tests, positions = [], []
+    for kind in dict.fromkeys(map(type, items)):
+        tests.append(np.array([type(item) is kind for item in items]))
+        roster = trace.hints.rosters.get(kind)
+        options.append(Same(None) if roster is None else schemas.member_of(roster))
+        if roster is not None:
+            positions.append(np.array([roster.positions.get(id(item), 0) for item in items], INT64))
+    return Column(
+        schemas.Options(tuple(options)) if len(options) > 1 else options[0], [*tests[:-1], *positions]
+    )
 
 
 def _nested(trace: Tracer, real_type: type, containers: Sequence[Any]) -> Column | None:

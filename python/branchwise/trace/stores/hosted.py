@@ -13,7 +13,7 @@ from branchwise.base.dtypes import INT64
 from branchwise.base.errors import TraceError
 from branchwise.core import numbers, scalar_schemas, sites
 from branchwise.core.context import Flag, Unreachable, refuse
-from branchwise.core.hints import Retry
+from branchwise.core.hints import Retry, retry_with
 from branchwise.core.scalar_schemas import Scalar
 from branchwise.core.schemas import Mode
 from branchwise.core.symbolic import ABSENT, alternatives
@@ -29,11 +29,14 @@ def is_hosted(trace: Tracer, mapping: object) -> bool:
     return trace.hints.hosted.get(id(mapping)) is not None
 
 
-def retry_for(trace: Tracer, mapping: object) -> None:
+def retry_for(trace: Tracer, mapping: object, *, is_written: bool = False) -> None:
     """Start again with the dict left in Python, if it is an outside one and that is still untried."""
-    if type(mapping) is not dict or not trace.outside.is_outside(mapping) or sharing.prefers_unrolling(trace):
+    if type(mapping) is not dict or sharing.prefers_unrolling(trace):
         return
-    if id(mapping) not in trace.hints.hosted:
+    location = trace.outside.argument_locations.get(id(mapping))
+    if location is not None and is_written:  # The trace has a copy, and needs the dict itself.
+        retry_with(trace.hints.identified, location)
+    if trace.outside.is_outside(mapping) and id(mapping) not in trace.hints.hosted:
         trace.hints.hosted[id(mapping)] = _with_types_of((), mapping.values())
         raise Retry
 
