@@ -21,7 +21,7 @@ def fibonacci(n, m):
 
 
 def generator(n, m):
-    return (n * 1103 + 12345) % 2**31, m - n
+    return (n * 1103 + 12345) % (2**31 - 1), m - n
 
 
 def mixed(n, m):
@@ -46,6 +46,17 @@ def test_loops_end_or_overflow_as_on_the_vm(step):
     for call, outcome in zip(calls, outcomes, strict=True):
         if outcome[0] != "IntegerLimitError":
             assert outcome[0] == [(int(x)) for x in f(*call)]
+
+
+def test_a_masked_product_does_not_overflow():
+    def f(start, turns):
+        n = int(start)
+        for _ in range(turns):
+            n = (n * 1103 + (n << 40)) % 2**31
+        return n, n
+
+    calls = [(np.int64(start), np.int64(9)) for start in STARTS]
+    assert [outcome[0] for outcome in assert_tiers_agree(f, calls)] == [list(f(*call)) for call in calls]
 
 
 def test_an_op_that_native_code_calls_gets_its_constant_operands():
