@@ -212,7 +212,8 @@ static bool find_setting(const bw_graph *graph, bw_arena *arena, bw_nest_setting
     if (may_be_shared == NULL || may_be_unshared == NULL) return false;
     bw_find_shared_values(graph, may_be_shared);
     bw_find_unshared_values(graph, may_be_unshared);
-    *setting = (bw_nest_setting){may_be_shared, may_be_unshared, bw_isa_vector_bytes(bw_isa_current())};
+    *setting = (bw_nest_setting){may_be_shared, may_be_unshared, graph->ssa_count,
+                                 bw_isa_vector_bytes(bw_isa_current())};
     return true;
 }
 

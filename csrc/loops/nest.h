@@ -134,7 +134,7 @@ struct bw_memory {
 /* What is known of a whole graph, and of the processor. */
 typedef struct bw_nest_setting {
     const bool *may_be_shared, *may_be_unshared; /* by id; see passes/sharing.h */
-    int vector_bytes;
+    int value_count, vector_bytes;
 } bw_nest_setting;
 
 /* A nest starts at the top of its `while`, whose test has held. Zeroed, it is safe to free. */

@@ -86,6 +86,75 @@ def test_a_matrix_leaves_a_loop_with_the_layout_that_the_vm_gives_it():
     assert_tiers_agree(flip, [(RNG.random((40, 40)), np.int64(3))])
 
 
+def takes_an_older_array(x):
+    older, last = x + 1, x * 2
+    for value in x:
+        if value > 0:
+            last = older
+    return older, last
+
+
+def keeps_the_best(x):
+    best = latest = x + 1
+    for value in x:
+        latest = latest * 0.5 + value
+        if value > 0:
+            best = latest
+    return best, latest
+
+
+def keeps_its_start(x):
+    start = latest = x + 1
+    for value in x:
+        if value > 0:
+            latest = latest + value
+    return start, latest
+
+
+def keeps_its_start_in_two_loops(x):
+    start = latest = x + 1
+    for limit in x:
+        if limit > -0.5:
+            for value in x:
+                if value > 1:
+                    latest = latest + value
+    return start, latest
+
+
+def ends_on_a_row(x):
+    rows, row = np.outer(x, x), x + 1
+    for row in rows:
+        x = x + row
+    return rows, row
+
+
+def takes_turns(x):
+    earlier, latest = x + 1, x * 2
+    for value in x:
+        earlier, latest = latest, earlier + value
+    return earlier, latest
+
+
+@pytest.mark.parametrize(
+    "plain",
+    [
+        takes_an_older_array,
+        keeps_the_best,
+        keeps_its_start,
+        keeps_its_start_in_two_loops,
+        ends_on_a_row,
+        takes_turns,
+    ],
+)
+def test_results_are_one_array_where_pythons_are(plain):
+    with tier("always"):
+        compiled = bw.function(plain)
+        for x in (np.ones(9), -np.ones(9), np.linspace(1, -1, 9)):
+            np.testing.assert_equal(compiled(x), plain(x))
+            assert np.shares_memory(*compiled(x)) == np.shares_memory(*plain(x))
+    assert ("not always the same array" in compiled.explain()) == (plain is not takes_turns)
+
+
 def test_large_scratch_space_fits_a_small_stack():
     def count(a, out):
         for i in range(len(out)):

@@ -6,7 +6,6 @@ import pickle
 import re
 
 import numpy as np
-import onnxruntime
 import pytest
 from oracle import assert_same
 
@@ -285,7 +284,10 @@ def test_saved_and_exported_graphs(tmp_path):
     assert_same(loaded(ids), want)
     assert whole_decodes(loaded) == 0
     bw.export_onnx(graph, tmp_path / "graph.onnx")
-    assert_same(onnxruntime.InferenceSession(tmp_path / "graph.onnx").run(None, {"ids": ids}), [want])
+    assert_same(
+        pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "graph.onnx").run(None, {"ids": ids}),
+        [want],
+    )
 
     passed = bw.function(lambda w, ids: w[ids] @ w.T).trace(w, ids)
     with pytest.raises(bw.TraceError, match="Capture it"):

@@ -6,7 +6,6 @@ import json
 
 import families
 import numpy as np
-import onnxruntime
 import pytest
 from families import IDS, PIXELS, PROMPTS, inputs_for, make
 
@@ -147,7 +146,7 @@ def test_an_exported_model_takes_its_tokenizers_outputs(tmp_path, auto, family, 
     model, inputs = make(auto, family, **ONE_BLOCK), inputs_for(family) | extra
     model.save(tmp_path / "model")
     bw.export_onnx(bw.load_model(tmp_path / "model"), tmp_path / "model.onnx")
-    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    session = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "model.onnx")
     assert [each.name for each in session.get_inputs()] == list(inputs)
     assert_close(session.run(None, inputs), model(**inputs))
 

@@ -65,6 +65,11 @@ static inline bool bw_is_surely_shared(const bw_lowering *self, const bw_ssa *va
 
 void bw_lower_outermost_loop(bw_lowering *self, const bw_node *node);
 
+/* ---- aliases.c ---- */
+
+/* Gives up on a loop after which two of the graph's results may be one array. */
+void bw_require_results_apart(bw_nest_builder *b, const bw_node *loop);
+
 /* ---- values.c ---- */
 
 void bw_bind_captured_arrays(bw_lowering *self);

@@ -378,6 +378,7 @@ void bw_lower_outermost_loop(bw_lowering *self, const bw_node *node) {
     bw_nest_builder *b = self->b;
     self->node = node;
     self->weight = 1;
+    bw_require_results_apart(b, node);
     bw_bind_captured_arrays(self);
     loop_lowering loop = start_loop(self, node);
     bw_array **copied = bw_nest_alloc(b, node->result_count, sizeof *copied);

@@ -7,7 +7,6 @@ import time
 import warnings
 
 import numpy as np
-import onnxruntime
 import pytest
 import tqdm
 import tqdm.auto
@@ -208,7 +207,8 @@ def test_a_graph_is_saved_and_exported_without_its_reports(tmp_path, caplog):
     assert not loaded.ops()["callback"] and not caplog.records
     bw.export_onnx(graph, tmp_path / "f.onnx")
     np.testing.assert_allclose(
-        onnxruntime.InferenceSession(tmp_path / "f.onnx").run(None, {"x": X})[0], expected
+        pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "f.onnx").run(None, {"x": X})[0],
+        expected,
     )
 
 

@@ -1,0 +1,3 @@
+import pytest
+
+pytest.importorskip("onnxruntime")  # Python 3.15 has none.
