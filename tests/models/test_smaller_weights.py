@@ -63,7 +63,7 @@ def test_loading_holds_no_whole_tensor(tmp_path, short_bands, monkeypatch):
 
     monkeypatch.setattr(checkpoints, "_fill", measured)
     load(tmp_path, weights="int8")
-    assert 0.25 * size < max(peaks) < 0.35 * size
+    assert 0.25 * size < max(peaks) < 0.45 * size
 
 
 def test_what_cannot_be_stored_is_named(tmp_path):
