@@ -59,6 +59,8 @@ class _Writer:
             self.groups.add("compiled")
         elif seed % 5 == 2:
             self.groups.add("draws")
+        elif seed % 10 == 9:
+            self.groups.add("crowds" if seed % 50 > 9 else "masks")
         self.groups |= {"basic", "smooth" if smooth else "exact"}
         optional = [kind for kind in grammar.INITIAL_VALUES if kind not in grammar.BASIC_KINDS]
         if smooth:
@@ -102,6 +104,8 @@ class _Writer:
         lines += [closure.replace("<nonlocal>", self.declarations(closure, captured)) for closure in closures]
         main = f"def main({', '.join(['x', 'j', *arguments])}):\n{_indented([*lines, *body, RETURN_ALL])}"
         parts = [f"{name} = initial({name!r})" for name in captured] + helpers + [self.with_results(main)]
+        if "crowds" in self.groups:
+            parts.insert(0, "b9 = [initial(f'o{n}') for n in range(12)]")
         return "\n".join(parts) + "\n"
 
     def home(self, name):

@@ -220,6 +220,19 @@ SIMPLE_STATEMENTS = {
         "if $L1:\n    $S = PYTHONS.choice($L1)",
         "$K = NEW.integers(0, $k)", "$N = OLD.poisson($S % 3)", "$S += NEW.dirichlet([1, 1]).argmax()",
     ],
+    "crowds": [  # b9 is a global list of so many objects that they are picked by position.
+        "b9[$n % 12].s += $s", "b9[$k % 12].bump($s)", "$S = b9[$k].s", "$N = b9[$n % 12].n",
+        "$O = b9[$k % 12]", "$S = max(b9, key=lambda $fresh1: $fresh1.s).s",
+        "b9[$k % 12].q = $Q", "$Q = b9[$n % 12].q", "b9[$k % 12].v[$index] = $s", "$V = b9[$k % 12].v",
+        "b9[$k % 12].v = $v", "b9[3].n += 1", "$S = b9[1].s", "$N = int(b9[$k % 12] is $O)",
+        "b9[$k % 12].items.append($s)", "$S = sum($fresh1.s for $fresh1 in b9)",
+        "$fresh1, $fresh2 = b9[$k % 12], b9[$n % 12]\n$fresh1.n += 1\n$fresh2.n -= $fresh1.n",
+    ],
+    "masks": [
+        "$N = ($N1 * 0x9E3779B97F4A7C15 ^ $N1 << 70) & 7", "$N = ($N1 | $N1 << 62) % 4",
+        "$N = (($n - 5) * 6364136223846793005 + 1442695040888963407) % 2**32 % 5",
+        "$N = (-$N1 * 2**62 * 3 - $N1 & 2**63 - 1) >> 60",
+    ],
     "writes": [
         "$V[$index] = $s", "$V[$index] += $s", "$V += $v", "$V -= $s", "$V[:] = $v", "$V1[1:] = $V1[:-1]",
         "$V1[$V1 > 0.37] = $s", "np.add($v, $s, out=$V)", "$V.fill($s)", "$V[[0, 2]] = $s", "$M[$index] = $v",
@@ -386,6 +399,8 @@ GROUP_CHANCES = {
     "dtypes": 0.15, "tables": 0.15,
 }  # fmt: skip
 NEVER_SMOOTH = {
+    "crowds",
+    "masks",
     "compiled",
     "draws",
     "dtypes",
