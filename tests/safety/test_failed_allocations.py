@@ -1,6 +1,5 @@
 """Each allocation fails in turn. That gives a MemoryError or the right result, and leaves no leak or harm."""
 
-import gc
 import itertools
 import shutil
 
@@ -47,8 +46,7 @@ def fail_each(make_action, expected):
             error.add_note(f"Allocation {nth} was made to fail.")
             raise
     assert nth > 1
-    gc.collect()
-    assert _engine.live_allocations() <= live
+    assert exercises.settled_allocations() <= live
 
 
 @pytest.mark.parametrize("builder", BUILDERS)
