@@ -134,8 +134,16 @@ class Joiner:
 
     def _lasting(self, item: Schema | None) -> Schema | None:
         """Return the schema of a run's items, unless it names an object that ends with this pass."""
-        ended = (self.schema_of(value) for value in constants_in(item))
-        return next((schema for schema in ended if type(schema) is Broken), item)
+        for value in constants_in(item):
+            if type(schema := self.schema_of(value)) is Broken:
+                return schema
+            if type(value) is list and (life := self.trace.life_of(value)) and life.born >= self.start:
+                return self.broken(
+                    "a list of run-time length holds an object that has another name too.",
+                    "Add a copy of it.",
+                    functools.partial(sharing.share, self.trace, life.origins),
+                )
+        return item
 
     def _outlive_pass(self, value: object) -> None:
         life = self.trace.life_of(value)
