@@ -315,3 +315,89 @@ def test_a_descriptor_binds_a_method_to_an_object_that_holds_traced_values():
             self.x = x
 
     check(lambda x: Holder(x + 1).scaled(x[0]), (X,), (-X,))
+
+
+class Cell:
+    def __init__(self):
+        self.level, self.width, self.parts = 1, 4, {"a": [2, 3]}
+
+    def __getitem__(self, key):
+        return self.level + key
+
+
+class FullCell(Cell):
+    pass
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{0.level} and {{{cell.level!r:>3}}}",
+        "{.level:{.width}}|{.parts[a][1]}",
+        "{0[5]} {1.shape} {1[0]:.2f}",
+        "{0.level} {}",
+        "{2.level}",
+        "{other.level}",
+        "{0.missing}",
+        "{0.level!x}",
+        "{0..level}",
+    ],
+)
+def test_the_fields_of_a_format_see_present_attributes(template):
+    def build():
+        cell = Cell()
+
+        def f(x):
+            args = (cell, cell, cell) if template.startswith("{.") else (cell, x)
+            before = template.format(*args, cell=cell)
+            cell.level += int(x[0])
+            return before, template.format(*args, cell=cell)
+
+        return f, [(X,), lambda: setattr(cell, "width", 7), (-X,)]
+
+    assert_matches(build)
+
+
+def test_the_fields_of_format_map_see_present_attributes():
+    def build():
+        cell = Cell()
+        calls = [(), lambda: setattr(cell, "level", 7), ()]
+        return lambda: "{cell.level}".format_map({"cell": cell}), calls
+
+    assert_matches(build)
+
+
+@pytest.mark.parametrize(
+    ("make", "name", "value"),
+    [(Cell, "__class__", FullCell), (Cell, "__dict__", {"level": 5}), (ValueError, "args", (5,))],
+)
+def test_a_write_that_only_tracing_would_make_is_refused(make, name, value):
+    def change(target):
+        setattr(target, name, copy.copy(value))
+
+    def under_a_test(x):
+        target = make()
+        if x[0] < 0:
+            change(target)
+
+    outside = make()
+    for f in (under_a_test, lambda x: change(outside)):
+        with pytest.raises(bw.TraceError, match=rf"protocols\.py:\d+: .* cannot change `.{name}`"):
+            bw.function(f)(X)
+    assert getattr(outside, name) != value
+
+
+def test_a_new_object_may_change_its_class_and_a_caught_error_its_arguments():
+    def f(x):
+        cell = Cell()
+        cell.__class__ = FullCell
+        try:
+            for value in x:
+                if value < 0:
+                    raise ValueError("negative")
+        except ValueError as error:
+            error.args = ("in f", *error.args)
+            return str(error)
+        return type(cell).__name__
+
+    check(f, (X,), (X * X,), (-np.ones(50),))

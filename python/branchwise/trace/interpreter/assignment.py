@@ -164,8 +164,22 @@ def generic_set_attribute(trace: Tracer, instance: object, name: str, value: obj
     elif name in LABELS and type(value) is str and attributes.is_new_function(trace, instance):
         setattr(instance, name, value)
     else:
+        is_caught = any(instance is error for error in trace.handling)
+        if name == "args" and isinstance(instance, BaseException) and not is_caught:
+            _require_new(trace, instance, name, "Raise a new exception.")
+        elif name in ("__class__", "__dict__") and structures.is_record_type(kind):
+            _require_new(trace, instance, name, "Keep what changes in ordinary attributes.")
         trace.outside.set_unseen.add((id(instance), name))
         opaque.call(trace, write, (instance, name, *extra), {})
+
+
+def _require_new(trace: Tracer, instance: object, name: str, fix: str) -> None:
+    """Refuse a write that is made once, while tracing, unless every run that has the object makes it."""
+    life = trace.life_of(instance)
+    if life is None or id(instance) in trace.outside.origins or trace.predates_region(life.born):
+        raise refuse(
+            f"a graph cannot change `.{name}` of an object from before the call, branch or loop.", fix
+        )
 
 
 def _may_have_boxes(trace: Tracer, instance: object) -> bool:
