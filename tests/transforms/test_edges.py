@@ -418,6 +418,22 @@ def test_forward_mode_is_right_or_nan(name):
         assert_right(curvatures[2], sum(corners) / 4e-8, allows_nan=order < 2, tolerance=1e-2)
 
 
+def test_a_kink_before_a_checkpoint_that_writes():
+    def relax(start, steps):
+        now, new = start.copy(), np.zeros(4)
+        for _ in range(steps):
+            new[1:] = 0.5 * now[:-1] + start[1:]
+            now, new = new, now
+        return np.sin(now[:])
+
+    def loss(x, steps):
+        return np.sin(x @ bw.checkpoint(relax)(abs(x) * x, steps))
+
+    x, way, steps = np.array([0.1, 0.2, 0.3, 0.4]), np.arange(4.0), np.int64(1)
+    along = bw.grad(lambda x, steps: bw.jvp(lambda x: loss(x, steps), (x,), (way,))[1])
+    np.testing.assert_allclose(along(x, steps), bw.hessian(loss)(x, steps) @ way)
+
+
 def test_the_third_derivative_of_det():
     third = bw.jacobian(bw.jacobian(bw.grad(linalg.det)))
     expected = differences(lambda a: differences(lambda b: differences(linalg.det, b, 1), a, 1), EYE, 1)

@@ -112,6 +112,11 @@ static bw_ssa *is_zero(bw_vjp *vjp, bw_ssa *x) {
     return BW_EMIT(vjp, "equal", x, bw_real(vjp, 0));
 }
 
+/* A value may be in written memory, which a checkpoint's replay finds only if an op reads it. */
+static bw_ssa *displacement(bw_vjp *vjp, bw_ssa *x) {
+    return bw_displacement(vjp, x->type->rank > 0 ? BW_EMIT(vjp, "snapshot", x) : x);
+}
+
 static bw_ssa *is_steep(bw_vjp *vjp, int input) {
     return BW_EMIT(vjp, "isinf", bw_scalar_share(vjp, input, bw_real(vjp, 1)));
 }
@@ -121,7 +126,7 @@ static bw_ssa *is_steep(bw_vjp *vjp, int input) {
  * cancelled an input of NaN is a mask's, though. */
 static bw_ssa *past_zero_slope(bw_vjp *vjp, bw_ssa *total, bw_ssa *input, bw_ssa *tangent) {
     bw_ssa *slope = bw_real(vjp, total->type->dtype == BW_FLOAT32 ? 1e-25 : 1e-150);
-    bw_ssa *change = bw_displacement(vjp, tangent);
+    bw_ssa *change = displacement(vjp, tangent);
     if (vjp->node->op->vjp == bw_vjp_scalar_op) {
         bw_ssa *counts =
             BW_EMIT(vjp, "bitwise_and", is_zero(vjp, total), BW_EMIT(vjp, "equal", input, input));
@@ -146,8 +151,8 @@ static bw_ssa *doubted(bw_forward *self, bw_ssa *total, bw_ssa *is_kink, bw_ssa 
     bw_ssa *tangent = bw_tangent_of(self, input), *unknown = bw_real(vjp, NAN);
     if (tangent == NULL) return total;
     bw_ssa *motion =
-        bw_unknown_slope(vjp, is_kink, BW_EMIT(vjp, "chain", tangent, unknown), bw_displacement(vjp, input));
-    bw_ssa *change = bw_unknown_slope(vjp, is_kink, unknown, bw_displacement(vjp, tangent));
+        bw_unknown_slope(vjp, is_kink, BW_EMIT(vjp, "chain", tangent, unknown), displacement(vjp, input));
+    bw_ssa *change = bw_unknown_slope(vjp, is_kink, unknown, displacement(vjp, tangent));
     bw_ssa *doubt = BW_EMIT(vjp, "add", motion, change);
     /* In a reverse sweep the adjoints that come here may cancel. A root there gets a bend, which cannot. */
     if (self->has_curve_after_kink) doubt = BW_EMIT(vjp, "add", doubt, BW_EMIT(vjp, "sqrt", doubt));
@@ -156,8 +161,8 @@ static bw_ssa *doubted(bw_forward *self, bw_ssa *total, bw_ssa *is_kink, bw_ssa 
 
 /* Likewise for a length, whose own rule has a derivative of NaN at zero. */
 static bw_ssa *doubted_at_zero_length(bw_vjp *vjp, bw_ssa *total) {
-    bw_ssa *doubt = BW_EMIT(vjp, "where", is_zero(vjp, vjp->node->results[0]), bw_displacement(vjp, total),
-                            bw_real(vjp, 0));
+    bw_ssa *doubt =
+        BW_EMIT(vjp, "where", is_zero(vjp, vjp->node->results[0]), displacement(vjp, total), bw_real(vjp, 0));
     return BW_EMIT(vjp, "add", total, BW_EMIT(vjp, "sqrt", doubt));
 }
 
@@ -168,8 +173,8 @@ static bool is_length(const bw_node *node) {
 
 /* Adds a zero that is curved in an input's tangent. A reverse sweep starts that bend from it. */
 static bw_ssa *with_curve(bw_vjp *vjp, bw_ssa *total, bw_ssa *tangent) {
-    bw_ssa *change = BW_EMIT(vjp, "where", BW_EMIT(vjp, "isfinite", tangent), bw_displacement(vjp, tangent),
-                             bw_real(vjp, 0));
+    bw_ssa *change =
+        BW_EMIT(vjp, "where", BW_EMIT(vjp, "isfinite", tangent), displacement(vjp, tangent), bw_real(vjp, 0));
     bw_ssa *curve = BW_EMIT(vjp, "multiply", change, change);
     if (vjp->node->op->vjp != bw_vjp_scalar_op) curve = bw_fit(vjp, curve, &(bw_sizes){0});
     return BW_EMIT(vjp, "add", total, curve);
