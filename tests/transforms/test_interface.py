@@ -378,3 +378,15 @@ def test_what_has_no_rule_is_fine_off_the_path():
 def test_bad_input(call, kind, message):
     with pytest.raises(kind, match=message):
         call()
+
+
+@pytest.mark.parametrize("later", [np.exp, lambda y: np.sin(y) * 2])
+def test_a_pullback_notices_that_a_function_was_replaced(later):
+    def activation(y):
+        return np.sin(y) * 1
+
+    pullback = bw.vjp(lambda y: activation(y), X)[1]
+    assert_close(pullback(np.ones(3))[0], np.cos(X))
+    activation = later  # noqa: F811
+    with pytest.raises(bw.TraceError, match="has changed since"):
+        pullback(np.ones(3))

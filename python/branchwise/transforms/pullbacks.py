@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -127,14 +128,24 @@ def _copied(leaf: object) -> Any:
     return leaf.copy() if type(leaf) is Tensor and leaf.is_array else leaf
 
 
+def _definition_of(function: FunctionType | np.ufunc) -> str:
+    """Return what tells a function from one that takes over its name, also in another process."""
+    if not isinstance(function, FunctionType):
+        return function.__name__
+    code = function.__code__
+    numbers_used = [each for each in code.co_consts if numbers.is_number(each)]
+    return f"{code.co_qualname} {code.co_code.hex()} {code.co_names} {numbers_used}"
+
+
 def _outside_state(trace: Tracer) -> tuple[Any, ...]:
-    """Return copies of the arrays, numbers and strings that the trace has read from outside."""
+    """Return copies of the arrays, numbers, strings and functions that the trace has read from outside."""
     found = list(trace.outside.values_read())
     for value in found:
         # A container that keeps being replaced is read whole, like a tuple, and not item by item.
         is_whole = isinstance(value, tuple) or not trace.outside.is_outside(value)
         if is_whole and (parts := floats.take_apart(trace, value)):
             found.extend(parts[1])
+    found += [_definition_of(value) for value in found if isinstance(value, (FunctionType, np.ufunc))]
     is_data = (Tensor, np.generic, str)
     return tuple(_copied(value) for value in found if isinstance(value, is_data) or numbers.is_number(value))
 
