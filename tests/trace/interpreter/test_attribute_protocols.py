@@ -401,3 +401,16 @@ def test_a_new_object_may_change_its_class_and_a_caught_error_its_arguments():
         return type(cell).__name__
 
     check(f, (X,), (X * X,), (-np.ones(50),))
+
+
+def test_a_caught_errors_arguments_cannot_change_under_a_run_time_test():
+    def describe(x):
+        try:
+            int("a")
+        except ValueError as error:
+            if x > 0:
+                error.args = ("changed",)
+            return str(error)
+
+    with pytest.raises(bw.TraceError, match=r"cannot change `\.args`"):
+        bw.function(describe)(np.int64(-1))

@@ -10,7 +10,7 @@ import pytest
 
 import branchwise as bw
 from branchwise.core import folding
-from branchwise.trace.flow import sharing
+from branchwise.trace.flow import loops, sharing
 
 MANY = sharing.MOST_TOLD_APART + 2
 STEPS = 300
@@ -274,3 +274,26 @@ def test_too_many_objects_without_a_roster_are_refused(monkeypatch):
     monkeypatch.setattr(sharing, "MOST_OPTIONS", MANY)
     with pytest.raises(bw.TraceError, match=r"test_rosters\.py:\d+: .* more than 34 objects"):
         bw.function(find)(tree(SizedNode, 0, 200), np.int64(3))
+
+
+def test_a_class_that_gains_a_truth_value_is_traced_again(monkeypatch):
+    def count(agents):
+        return sum(1 if agents[np.random.randint(len(agents))] else 0 for _ in range(STEPS))
+
+    agents, decorated = [Agent(number) for number in range(MANY)], bw.function(count)
+    assert decorated(agents) == STEPS
+    monkeypatch.setattr(Agent, "__bool__", lambda _: False, raising=False)
+    assert decorated(agents[:3]) == decorated(agents) == 0
+
+
+def test_a_loop_that_can_be_no_op_is_refused_once_unrolling_proves_hopeless(monkeypatch):
+    def count_picks(agents):
+        counts = {}
+        for _ in range(10 * STEPS):
+            agent = agents[np.random.randint(len(agents))]
+            counts[agent] = counts.get(agent, 0) + 1
+        return max(counts.values())
+
+    monkeypatch.setattr(loops, "ROLLING", 2000)
+    with pytest.raises(bw.TraceError, match="order of this dict's keys"):
+        bw.function(count_picks)([Agent(number) for number in range(17)])

@@ -184,7 +184,8 @@ def _until_settled(program: Program, site: Site, hints: Hints) -> tuple[Tracer, 
                 with_landings = trace, refusal
                 continue
             sizes = [len(roster.members) for roster in hints.rosters.values()]
-            if sizes and max(sizes) <= sharing.MOST_OPTIONS:  # A flag for each may do what a roster cannot.
+            # A flag for each may do what a roster cannot, but never more cheaply.
+            if sizes and max(sizes) <= sharing.MOST_OPTIONS and not hints.is_exhausted:
                 hints.forget_rosters(may_enlist=False)
                 continue
             # It would not help to hear that a library's `try` is in the way.

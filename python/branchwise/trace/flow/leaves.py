@@ -446,6 +446,8 @@ def _listed(trace: Tracer, schema: Many, items: Sequence[object], sources: list[
 def _constant_leaves(schema: Schema | None, items: Sequence[Any]) -> list[RealArray] | None:
     """Flatten known numbers, or tuples of them, all at once. Return an array for each leaf."""
     kinds = set(map(type, items))
+    if int in kinds and any(type(item) is int and item not in numbers.INT64_RANGE for item in items):
+        return None
     if type(schema) is Scalar and kinds <= numbers.NUMBER_DTYPES.keys():
         return [np.array(items, schema.dtype), *(_are_of(each.type, items) for each in schema.flagged)]
     if type(schema) is Options and kinds <= {*numbers.NUMBER_DTYPES, str, type(None)}:

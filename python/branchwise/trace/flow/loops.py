@@ -10,6 +10,7 @@ from typing import Any
 from branchwise.base.errors import SignatureError, TraceError
 from branchwise.core import context, flags, numbers, places, sites
 from branchwise.core.context import Flag, refuse
+from branchwise.core.folding import LIMIT, ROLLING
 from branchwise.core.hints import Read, Retry
 from branchwise.core.journal import Place
 from branchwise.core.numbers import Integer
@@ -251,6 +252,9 @@ class Unrolling:
         if folding.is_over_limit(self.start, self._share(count) or 1.0):
             trace.hints.is_exhausted = not trace.hints.long_loops or trace.emitted == self.emitted
             raise self.too_long()
+        if self._is_hopeless(count):
+            trace.hints.is_exhausted = True
+            raise self.too_long()
         self.trips += 1
         start, emitted = folding.mark(trace.steps), trace.emitted
         folding.overhead += _STEPS_PER_PASS
@@ -272,6 +276,14 @@ class Unrolling:
                 self.postponed.update(sites.key_of(site) for _, site in trace.postponed[postponed:])
             if trace.refusal is not None:
                 raise trace.refusal
+
+    def _is_hopeless(self, count: int | None) -> bool:
+        """Whether the loop is unrolled only for want of an op, at a pace that would take minutes."""
+        trace, share = self.trace, self._share(count)
+        if not share or not (self.failure or trace.hints.unroll_up_to) or trace.emitted == self.emitted:
+            return False
+        spent = trace.steps - self.start_steps
+        return spent > ROLLING and spent > LIMIT * share
 
     def too_long(self) -> TraceError:
         cause = f"\nIt cannot be one `while` op: {self.failure}" if self.failure else ""

@@ -164,7 +164,7 @@ def generic_set_attribute(trace: Tracer, instance: object, name: str, value: obj
     elif name in LABELS and type(value) is str and attributes.is_new_function(trace, instance):
         setattr(instance, name, value)
     else:
-        is_caught = any(instance is error for error in trace.handling)
+        is_caught = trace.handling_depths.get(id(instance)) == len(trace.region_starts)
         if name == "args" and isinstance(instance, BaseException) and not is_caught:
             _require_new(trace, instance, name, "Raise a new exception.")
         elif name in ("__class__", "__dict__") and structures.is_record_type(kind):

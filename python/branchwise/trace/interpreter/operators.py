@@ -85,8 +85,13 @@ def truth(trace: Tracer, value: object) -> Flag:
         return truth(trace, words.apply(trace, bool, value))
     if type(value) is Foreign:
         return _tensor_truth(trace, value.as_number("__bool__"))
-    if kind is Member:  # Its class has neither `__bool__` nor `__len__`.
-        return True
+    if type(value) is Member:
+        methods = [
+            lookups.class_attribute(trace, value.roster.kind, name) for name in ("__bool__", "__len__")
+        ]
+        if all(method is ABSENT for method in methods):
+            return True
+        return truth(trace, branches.split(trace, value, lambda one: numbers.boolean(truth(trace, one))))
     if kind in UNDECIDED:
         return truth(
             trace, branches.split_choice(trace, value, lambda option: numbers.boolean(truth(trace, option)))

@@ -179,12 +179,13 @@ def _is_not_from_hosts(site: Site, kinds: Any) -> bool:
 
 def _while_handling(trace: Tracer, error: BaseException, block: Callable[..., Exit], *args: object) -> Exit:
     trace.handling.append(error)
+    trace.handling_depths[id(error)] = len(trace.region_starts)
     try:
         raise error  # For a bare `raise`, and as the context of any other.
     except BaseException:
         return places.run_block(trace, block, *args)
     finally:
-        trace.handling.pop()
+        trace.handling_depths.pop(id(trace.handling.pop()), None)
 
 
 def try_finally(trace: Tracer, body: Block, final: Block) -> Exit:

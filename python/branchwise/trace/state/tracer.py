@@ -203,6 +203,7 @@ class Tracer(Trace):
         self.impossible_errors = 0  # The bits of `Builder.raised` that a test has ruled out.
         self.float_modes = FloatModes(self)
         self.handling: list[BaseException] = []  # What the `except` clauses around the current line caught.
+        self.handling_depths: dict[int, int] = {}  # By the id of each: how many regions enclose its clause.
         self.sure_effects = 0  # Exits of `with` statements, which happen however the run ends.
         self.spreads_unknown = False  # Whether some call's number of arguments has depended on the run.
 
