@@ -39,8 +39,8 @@ CC=cc LDSHARED="cc -shared" BRANCHWISE_WERROR=1 \
 
 if (($# == 0)); then
     # The emulator takes many minutes over the largest products.
-    set -- -m pytest -q -k "not larger_than_the_caches" tests/numpy_api/test_fft.py \
-        tests/engine/test_{accuracy,compact,complex,convolution,elementwise,half,matmul,reductions,shortcuts}.py \
+    set -- -m pytest -q -k "not larger_than_the_caches and not large_products" tests/numpy_api/test_fft.py tests/trace/draws \
+        tests/engine/test_{accuracy,compact,complex,convolution,elementwise,fusion,half,linalg,matmul,reductions,shortcuts}.py \
         tests/codegen/test_{bits,dtypes,integer_loops,loop_nests,loop_products,nest_corners,random_nests}.py
 fi
 exec "$python" "$@"
