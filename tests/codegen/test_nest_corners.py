@@ -121,6 +121,14 @@ def keeps_its_start_in_two_loops(x):
     return start, latest
 
 
+def fills_an_older_array(x):
+    older, row = x + 1, x * 2
+    for row in np.outer(x, x):
+        row = older
+        row.fill(x[0])
+    return older, row
+
+
 def ends_on_a_row(x):
     rows, row = np.outer(x, x), x + 1
     for row in rows:
@@ -142,6 +150,7 @@ def takes_turns(x):
         keeps_the_best,
         keeps_its_start,
         keeps_its_start_in_two_loops,
+        fills_an_older_array,
         ends_on_a_row,
         takes_turns,
     ],

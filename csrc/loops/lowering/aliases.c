@@ -8,8 +8,8 @@ enum { NONE, SEVERAL, FIRST_RESULT };
 
 /* How the search came to a value. */
 typedef struct route {
-    int result;            /* of the graph, counted from FIRST_RESULT */
-    const bw_ssa *carried; /* the loop's result whose last turn it has gone back through, or NULL */
+    int result;           /* of the graph, counted from FIRST_RESULT */
+    const bw_ssa *copied; /* the loop's result that it has gone back through, if a nest would copy that */
 } route;
 
 typedef struct search {
@@ -29,10 +29,13 @@ static void reach(search *self, const bw_ssa *value, route by) {
     route *known = &self->routes[value->id];
     if (value->type->rank == 0) return;
     by.result = either(known->result, by.result);
-    const bool is_first_visit = known->carried != by.carried;
-    if (is_first_visit && known->result != NONE && (known->carried != NULL || by.result == SEVERAL))
-        bw_give_up_for(self->b, (bw_cause){BW_REASON_unknown_array, .value = by.carried});
-    if (!is_first_visit && by.result == known->result) return;
+    const bool is_first_visit = known->copied != by.copied;
+    const bool are_both_copied = known->copied != NULL && by.copied != NULL;
+    if (is_first_visit && known->result != NONE && (are_both_copied || by.result == SEVERAL)) {
+        const bw_ssa *copied = by.copied != NULL ? by.copied : known->copied;
+        bw_give_up_for(self->b, (bw_cause){BW_REASON_unknown_array, .value = copied});
+    }
+    if (by.result == known->result && (!is_first_visit || by.copied == NULL)) return;
     *known = by;
     self->pending[self->pending_count++] = value;
 }
@@ -92,12 +95,11 @@ void bw_require_results_apart(bw_nest_builder *b, const bw_node *loop) {
     for (bool has_more = true; has_more;) {
         has_more = false;
         for (int i = 0; i < loop->result_count; i++) {
-            bool is_updated = false;
-            if (self.results[i] == NONE || is_done[i] || bw_is_carried_in_place(loop, i, &is_updated))
-                continue;
+            if (self.results[i] == NONE || is_done[i]) continue;
             is_done[i] = has_more = true;
-            reach_all(&self, loop->regions[0]->yields.items[i + 1],
-                      (route){self.results[i], loop->results[i]});
+            bool is_updated = false;
+            const bw_ssa *copied = bw_is_carried_in_place(loop, i, &is_updated) ? NULL : loop->results[i];
+            reach_all(&self, loop->regions[0]->yields.items[i + 1], (route){self.results[i], copied});
         }
     }
 }
