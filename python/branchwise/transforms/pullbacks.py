@@ -4,6 +4,8 @@ a graph that repeats the call."""
 from __future__ import annotations
 
 import functools
+import hashlib
+import importlib.util
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -23,6 +25,7 @@ from branchwise.transforms import floats, tangents
 from branchwise.transforms.recording import Recording
 from branchwise.transforms.staging import Derivative, derive
 
+_BYTECODE = importlib.util.MAGIC_NUMBER
 _CHANGED = "what the function reads has changed since it was called."
 _CHANGED_FIX = "Call the derivative first, or call both inside one `@bw.function`."
 
@@ -130,7 +133,7 @@ def _copied(leaf: object) -> Any:
 
 def _definition_of(function: FunctionType | np.ufunc) -> str:
     """Return what tells a function from one that takes over its name, also in another process."""
-    if not isinstance(function, FunctionType):
+    if not isinstance(function, FunctionType) or not sites.is_users(function.__code__.co_filename):
         return function.__name__
     code = function.__code__
     numbers_used = [each for each in code.co_consts if numbers.is_number(each)]
@@ -138,16 +141,17 @@ def _definition_of(function: FunctionType | np.ufunc) -> str:
 
 
 def _outside_state(trace: Tracer) -> tuple[Any, ...]:
-    """Return copies of the arrays, numbers, strings and functions that the trace has read from outside."""
+    """Return copies of the arrays, numbers and strings read from outside, and a digest of the functions."""
     found = list(trace.outside.values_read())
     for value in found:
         # A container that keeps being replaced is read whole, like a tuple, and not item by item.
         is_whole = isinstance(value, tuple) or not trace.outside.is_outside(value)
         if is_whole and (parts := floats.take_apart(trace, value)):
             found.extend(parts[1])
-    found += [_definition_of(value) for value in found if isinstance(value, (FunctionType, np.ufunc))]
     is_data = (Tensor, np.generic, str)
-    return tuple(_copied(value) for value in found if isinstance(value, is_data) or numbers.is_number(value))
+    data = (_copied(value) for value in found if isinstance(value, is_data) or numbers.is_number(value))
+    definitions = [_definition_of(value) for value in found if isinstance(value, (FunctionType, np.ufunc))]
+    return *data, _BYTECODE + hashlib.sha256(repr(definitions).encode()).digest()
 
 
 @trace_aware
@@ -184,6 +188,10 @@ def _repeat(graph: Callable[..., Any], primals: Any, state: tuple[object, ...], 
 
 
 def _are_same(state: tuple[object, ...], now: tuple[object, ...]) -> bool:
+    if not state or not isinstance(digest := state[-1], bytes):  # A pickle of version 0.1.0 has no digest.
+        now = now[:-1]
+    elif not digest.startswith(_BYTECODE):  # That of another Python says nothing.
+        state, now = state[:-1], now[:-1]
     pairs = zip(state, now, strict=False)
     return len(now) == len(state) and all(
         np.asarray(a).tobytes() == np.asarray(b).tobytes() for a, b in pairs
