@@ -105,7 +105,7 @@ class _Writer:
         main = f"def main({', '.join(['x', 'j', *arguments])}):\n{_indented([*lines, *body, RETURN_ALL])}"
         parts = [f"{name} = initial({name!r})" for name in captured] + helpers + [self.with_results(main)]
         if "crowds" in self.groups:
-            parts.insert(0, "b9 = [initial(f'o{n}') for n in range(12)]")
+            parts.insert(0, "b9 = initial('b9')")
         return "\n".join(parts) + "\n"
 
     def home(self, name):

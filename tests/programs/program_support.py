@@ -133,6 +133,7 @@ def draw_value(name, rng, smooth=False):
         "l": lambda: [scalar()],
         "d": lambda: {"a": scalar()},
         "o": lambda: Box(scalar(), 0, vector()),
+        "b": lambda: [Box(scalar(), 0, vector()) for _ in range(12)],
         "c": lambda: Record(scalar(), 0, vector()),
     }
     return makers[name[0]]()
