@@ -288,7 +288,10 @@ def _is_large(value):
 
 def is_suitable(code, smooth=False, most_steps=20_000):
     """Whether the plain program ends soon, and keeps its numbers so small that rounding cannot matter."""
-    module = load(code)
+    try:
+        module = load(code)
+    except NameError:  # Shrinking has put a variable in the place of a global's first value.
+        return False
 
     def watch(frame, event, argument):
         if frame.f_code.co_filename != code.co_filename:
