@@ -20,6 +20,7 @@ from branchwise.core.numbers import NUMBER_DTYPES, Number
 from branchwise.core.registry import handler_for_family
 from branchwise.core.symbolic import ABSENT, Symbolic
 from branchwise.core.tensor import Tensor
+from branchwise.polyfills import lists
 from branchwise.trace.draws import numpy_methods, python_methods
 from branchwise.trace.draws.source import Family, Picking, Source, UnusualError
 from branchwise.trace.flow import branches
@@ -237,6 +238,12 @@ def _chosen_position(generator: random.Random, count: int) -> tuple[int]:
 def _reorder(trace: Tracer, generator: object, name: str, args: Args, kwargs: Kwargs) -> object:
     """Trace `shuffle` or Python's `choice`, by drawing the same stream over positions."""
     target: Any = operands.lift(args[0]) if len(args) == 1 and not kwargs else None
+    if type(target) is lists.List:  # It lives in a store, so a plain copy stands for it.
+        copied = trace.call(list, (target,), {})
+        chosen = _reorder(trace, generator, name, (copied,), {})
+        if name == "shuffle":
+            trace.set_item(target, slice(None), copied)
+        return chosen
     is_array = type(target) is Tensor and (
         name == "choice" or target.ndim == 1 or not isinstance(generator, random.Random)
     )
