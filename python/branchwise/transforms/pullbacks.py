@@ -4,7 +4,6 @@ a graph that repeats the call."""
 from __future__ import annotations
 
 import functools
-import hashlib
 import importlib.util
 from collections.abc import Callable
 from types import FunctionType
@@ -141,7 +140,7 @@ def _definition_of(function: FunctionType | np.ufunc) -> str:
 
 
 def _outside_state(trace: Tracer) -> tuple[Any, ...]:
-    """Return copies of the arrays, numbers and strings read from outside, and a digest of the functions."""
+    """Return copies of the arrays, numbers and strings read from outside, and the functions' definitions."""
     found = list(trace.outside.values_read())
     for value in found:
         # A container that keeps being replaced is read whole, like a tuple, and not item by item.
@@ -151,7 +150,7 @@ def _outside_state(trace: Tracer) -> tuple[Any, ...]:
     is_data = (Tensor, np.generic, str)
     data = (_copied(value) for value in found if isinstance(value, is_data) or numbers.is_number(value))
     definitions = [_definition_of(value) for value in found if isinstance(value, (FunctionType, np.ufunc))]
-    return *data, _BYTECODE + hashlib.sha256(repr(definitions).encode()).digest()
+    return *data, _BYTECODE + repr(definitions).encode()
 
 
 @trace_aware
@@ -188,9 +187,9 @@ def _repeat(graph: Callable[..., Any], primals: Any, state: tuple[object, ...], 
 
 
 def _are_same(state: tuple[object, ...], now: tuple[object, ...]) -> bool:
-    if not state or not isinstance(digest := state[-1], bytes):  # A pickle of version 0.1.0 has no digest.
+    if not state or not isinstance(definitions := state[-1], bytes):  # A pickle of version 0.1.0 has none.
         now = now[:-1]
-    elif not digest.startswith(_BYTECODE):  # That of another Python says nothing.
+    elif not definitions.startswith(_BYTECODE):  # Those of another Python say nothing.
         state, now = state[:-1], now[:-1]
     pairs = zip(state, now, strict=False)
     return len(now) == len(state) and all(
